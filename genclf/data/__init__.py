@@ -1,0 +1,1 @@
+"""Any table in, checked and encoded columns out. The only part that knows about frames."""

@@ -1,0 +1,162 @@
+"""Read a chunk's cells as numbers, categories or words, and refuse those that cannot be right."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.feature_extraction.text import CountVectorizer
+
+from genclf.data.columns import Levels, as_array, factorize, in_order, positions, recode
+from genclf.data.limits import MAX_CATEGORIES
+from genclf.data.table import Matrix, Table
+
+
+class UnseenCategoryWarning(UserWarning):
+    """A category that was not in the training rows was treated as a missing cell."""
+
+
+def stored(values: Matrix) -> np.ndarray:
+    """The cells that a matrix holds in memory."""
+    return values if isinstance(values, np.ndarray) else values.data
+
+
+def dense(values: Matrix) -> np.ndarray:
+    return values if isinstance(values, np.ndarray) else values.toarray()
+
+
+def with_cells(values: Matrix, cells: np.ndarray) -> Matrix:
+    """The same matrix with other stored cells."""
+    if isinstance(values, np.ndarray):
+        return cells
+    changed = sparse.csr_array(values.shape)
+    changed.data, changed.indices, changed.indptr = cells, values.indices, values.indptr
+    return changed
+
+
+def sum_of_squares(values: Matrix) -> float:
+    """The quickest pass over the cells: finite only if none is missing, infinite or huge."""
+    cells = stored(values).ravel(order="K")
+    return float(np.vdot(cells, cells))
+
+
+def split_missing(values: Matrix) -> tuple[Matrix, Matrix | None]:
+    """The values with zeros for NaN, and ones where they were missing (None if nowhere)."""
+    if not math.isnan(sum_of_squares(values)):
+        return values, None
+    missing = np.isnan(stored(values))
+    filled = np.where(missing, 0.0, stored(values))
+    return with_cells(values, filled), with_cells(values, missing.astype(np.float64))
+
+
+def refuse(
+    is_bad: Callable[[np.ndarray], np.ndarray],
+    values: Matrix,
+    table: Table,
+    columns: np.ndarray,
+    problem: str,
+) -> None:
+    """Raise a ValueError that names the first bad cell, if there is one."""
+    bad = is_bad(stored(values))
+    if bad.any():
+        row, column = (int(index[0]) for index in with_cells(values, bad).nonzero())
+        place = table.cell(row, columns[column])
+        raise ValueError(f"The value in {place} is {values[row, column]:g}. {problem}")
+
+
+def read_numbers(table: Table, columns: np.ndarray) -> Matrix:
+    values = table.numbers(columns)
+    if not math.isfinite(sum_of_squares(values)):
+        problem = "Replace infinity with a finite number, or with NaN if it is missing."
+        refuse(np.isinf, values, table, columns, problem)
+    return values
+
+
+@dataclass(frozen=True)
+class Coded:
+    """Categorical cells as positions among each column's levels, -1 where missing."""
+
+    codes: np.ndarray  # (rows, columns)
+    levels: tuple[Levels, ...]
+
+    def among(self, levels: tuple[Levels, ...]) -> tuple[np.ndarray, dict[int, Any]]:
+        """Codes for other levels, and one example for each column with a level they lack."""
+        codes, unseen = self.codes.copy(order="F"), {}
+        for column, (found, known) in enumerate(zip(self.levels, levels, strict=True)):
+            if found != known:
+                places = positions(found, known)
+                codes[:, column] = recode(codes[:, column], places)
+                if (places < 0).any():
+                    unseen[column] = found[int(places.argmin())]
+        return codes, unseen
+
+
+def read_categories(table: Table, columns: np.ndarray) -> Coded:
+    table.kinds(columns)  # refuses dates and nested values
+    codes = np.empty((len(table), len(columns)), dtype=np.intp, order="F")
+    levels = []
+    for index, column in enumerate(columns.tolist()):
+        codes[:, index], found = factorize(table.column(column))
+        if found and not isinstance(found[0], str | int | float):  # intervals, bytes, decimals
+            names = tuple(map(str, found))
+            found = in_order(names)
+            codes[:, index] = recode(codes[:, index], positions(names, found))
+        if math.inf in found[-1:] or -math.inf in found[:1]:
+            read_numbers(table, columns[index : index + 1])
+        check_category_count(len(found), table.name(column))
+        levels.append(found)
+    return Coded(codes, tuple(levels))
+
+
+def check_category_count(n_levels: int, name: str) -> None:
+    if n_levels > MAX_CATEGORIES:
+        raise ValueError(
+            f"Column {name!r} has more than {MAX_CATEGORIES:,} categories, the limit. Drop it if "
+            "it is an ID, declare it as text if it is prose, or merge its rare values."
+        )
+
+
+def check_is_categorical(levels: Levels, n_rows: int, name: str) -> None:
+    """Refuse strings that would be a mistake to read as categories unasked."""
+    if len(levels) < 20 or not isinstance(levels[0], str):
+        return
+    numbers = pd.to_numeric(pd.Series(levels[:1000]), errors="coerce")
+    if numbers.notna().mean() > 0.8 and (numbers % 1 > 0).any():
+        stray = [levels[index] for index in numbers.index[numbers.isna()][:3]]
+        raise ValueError(
+            f"Column {name!r} holds numbers as strings{f', and {stray}' if stray else ''}. "
+            "Convert it to numbers, or declare it Categorical."
+        )
+    if n_rows >= 50 and len(levels) > 0.9 * n_rows:
+        raise ValueError(
+            f"Column {name!r} has {len(levels):,} different values in {n_rows:,} rows, like an ID "
+            "or free text. Drop it, or declare it as text."
+        )
+
+
+@dataclass(frozen=True)
+class Words:
+    counts: Matrix  # (rows, vocabulary), sparse
+    vocabulary: Levels
+    observed: np.ndarray  # (rows,): False where the text is missing
+
+
+def read_words(table: Table, column: int, vocabulary: dict[str, int] | None = None) -> Words:
+    """Count each row's words: all that occur, or those of a known vocabulary."""
+    cells = np.asarray(as_array(table.column(column)), dtype=object)
+    observed = ~pd.isna(cells)
+    if pd.api.types.infer_dtype(cells[observed]) not in ("string", "empty"):
+        raise ValueError(f"Column {table.name(column)!r} is declared as text, but is not strings.")
+    documents = np.where(observed, cells, "")
+    vectoriser = CountVectorizer(vocabulary=vocabulary, dtype=np.float64)
+    if vocabulary == {} or (
+        vocabulary is None and not any(map(vectoriser.build_analyzer(), documents))
+    ):
+        return Words(sparse.csr_array((len(cells), 0)), (), observed)
+    counts = sparse.csr_array(vectoriser.fit_transform(documents))
+    counts.sort_indices()
+    words = vectoriser.get_feature_names_out() if vocabulary is None else vocabulary
+    return Words(counts, tuple(words), observed)

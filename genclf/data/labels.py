@@ -1,0 +1,187 @@
+"""Labels of any type, and row weights."""
+
+import warnings
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+import pandas as pd
+import torch
+from scipy import sparse
+from sklearn.exceptions import DataConversionWarning
+
+from genclf.data.columns import Column, Levels, as_array, factorize, positions, unwrap
+from genclf.data.limits import MAX_CLASSES
+from genclf.data.table import Matrix, from_tensor
+
+_CONTINUOUS = (
+    "Bin a continuous target into classes, or convert the labels to strings if each is a class."
+)
+
+
+@dataclass(frozen=True)
+class Labels:
+    """Each row's class index and weight."""
+
+    codes: np.ndarray
+    weights: np.ndarray | None  # None is all ones
+    n_classes: int
+
+    def __getitem__(self, rows: slice | np.ndarray) -> "Labels":
+        weights = None if self.weights is None else self.weights[rows]
+        return Labels(self.codes[rows], weights, self.n_classes)
+
+    @property
+    def row_weights(self) -> np.ndarray:
+        return np.ones(len(self.codes)) if self.weights is None else self.weights
+
+    @cached_property
+    def counts(self) -> np.ndarray:
+        return np.bincount(self.codes, self.weights, self.n_classes).astype(np.float64)
+
+    @cached_property
+    def _indicator(self) -> Matrix:
+        n_rows = len(self.codes)
+        if self.n_classes <= 12:
+            indicator = np.zeros((self.n_classes, n_rows))
+            indicator[self.codes, np.arange(n_rows)] = self.row_weights
+            return indicator
+        cells = (self.row_weights, self.codes, np.arange(n_rows + 1))
+        return sparse.csc_array(cells, shape=(self.n_classes, n_rows))
+
+    def totals(self, values: Matrix) -> np.ndarray:
+        """Weighted column sums for each class: (classes, columns)."""
+        if isinstance(values, np.ndarray):
+            return self._indicator @ values
+        lengths, width = np.diff(values.indptr), values.shape[1]
+        cells = values.data if self.weights is None else values.data * self.weights.repeat(lengths)
+        places = (self.codes * width).repeat(lengths)
+        places += values.indices
+        return np.bincount(places, cells, self.n_classes * width).reshape(self.n_classes, width)
+
+
+def as_label_column(y: Any, n_rows: int | None = None) -> Column:
+    if y is None:
+        raise ValueError("This classifier requires y to be passed, but the target y is None.")
+    if isinstance(y, torch.Tensor):
+        y = from_tensor(y)
+    elif isinstance(y, pd.Series | pd.Index):
+        y = unwrap(y)
+    elif isinstance(y, list | tuple):
+        plain = {type(label) for label in y} in ({int}, {float}, {bool}, {str}, {list})
+        y = np.array(y) if plain else unwrap(pd.Series(y, dtype=object).infer_objects())
+    elif not isinstance(y, np.ndarray | pd.api.extensions.ExtensionArray):
+        y = nw.from_native(y, allow_series=True, pass_through=True)
+        y = y if isinstance(y, nw.Series) else np.asarray(y)
+    if len(y.shape) == 2 and y.shape[1] == 1:
+        message = "A column-vector y was passed when a 1d array was expected."
+        warnings.warn(message, DataConversionWarning, stacklevel=4)
+        y = np.asarray(y)[:, 0]
+    if len(y.shape) != 1:
+        raise ValueError(f"y should be a 1d array, one label a row, but has shape {y.shape}.")
+    if n_rows is not None and len(y) != n_rows:
+        raise ValueError(f"X has {n_rows:,} rows but y has {len(y):,} labels. Give one for each.")
+    return y
+
+
+def label_dtype(y: Column) -> np.dtype:
+    """The NumPy type in which labels like these are given back."""
+    dtype = as_array(y[:0]).dtype
+    if isinstance(dtype, pd.CategoricalDtype):
+        dtype = dtype.categories.dtype
+    if not isinstance(dtype, np.dtype):
+        dtype = dtype.numpy_dtype if dtype.kind in "fiub" else np.dtype(object)
+    return np.dtype(dtype.kind) if dtype.kind in "US" else dtype
+
+
+def class_array(classes: Levels, dtype: np.dtype) -> np.ndarray:
+    """The classes as an array of the labels' own type."""
+    objects = np.fromiter(classes, dtype=object, count=len(classes))
+    if dtype.kind == "O":  # plain numbers and booleans reach here when some label was null
+        plain = {type(label) for label in classes} in ({int}, {float}, {bool})
+        return np.array(classes) if plain else objects
+    typed = np.array(classes, dtype=dtype)
+    return typed if dtype.kind in "mM" or (typed == objects).all() else np.array(classes)
+
+
+def read_labels(
+    y: Column, row_numbers: Any, allow_missing: bool = False
+) -> tuple[np.ndarray, Levels]:
+    """A class index for each row (-1 if it has no label) and the classes."""
+    try:
+        codes, classes = factorize(y)
+    except TypeError as error:
+        raise ValueError(
+            f"Each label must be a single value, such as a string: {error}."
+        ) from error
+    check_class_count(len(classes))
+    if not allow_missing and codes.min(initial=0) < 0:
+        raise ValueError(
+            f"The label of row {row_numbers[int(codes.argmin())]} is missing (NaN or null). Drop "
+            "the row, or let a generative classifier learn from it with unlabeled='use'."
+        )
+    if any(isinstance(label, float) and np.isinf(label) for label in classes):
+        raise ValueError("y contains infinity. Give each row a class as its label.")
+    return codes, classes
+
+
+def class_indices(y: Any, classes: Levels, n_rows: int, allow_missing: bool = False) -> np.ndarray:
+    """Where each row's label stands among a fit's classes."""
+    codes, found = read_labels(as_label_column(y, n_rows), range(n_rows), allow_missing)
+    places = positions(found, classes)
+    if (places < 0).any():
+        unknown = found[int(places.argmin())]
+        raise ValueError(f"Class {unknown!r} is not among the fitted classes {list(classes)[:20]}.")
+    return np.append(places, -1).take(codes)
+
+
+def check_class_count(n_classes: int) -> None:
+    if n_classes > MAX_CLASSES:
+        raise ValueError(
+            f"y has more than {MAX_CLASSES:,} classes, the limit. Bin a continuous target into "
+            "classes, or merge the rare ones."
+        )
+
+
+def check_is_classes(classes: Levels, row_counts: np.ndarray) -> None:
+    """Refuse a numeric target that is a measurement."""
+    if len(classes) < 8 or not all(isinstance(label, int | float) for label in classes):
+        return
+    singles = np.mean(row_counts <= 1)
+    fractional = any(label % 1 for label in classes)
+    scattered = len(classes) > 50 and classes[-1] - classes[0] > 2 * len(classes)
+    if (fractional and (len(classes) > 50 or singles > 0.1)) or (scattered and singles > 0.2):
+        raise ValueError(
+            f"Unknown label type: y looks continuous, with {len(classes):,} different numbers "
+            f"in {row_counts.sum():,.0f} rows. {_CONTINUOUS}"
+        )
+
+
+def as_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
+    if sample_weight is None:
+        return None
+    if isinstance(sample_weight, torch.Tensor):
+        sample_weight = from_tensor(sample_weight)
+    weights = np.asarray(sample_weight, dtype=np.float64)
+    if weights.ndim == 0:
+        weights = np.full(n_rows, weights)
+    if weights.shape != (n_rows,):
+        raise ValueError(f"sample_weight has shape {weights.shape}, but X has {n_rows:,} rows.")
+    bad = ~np.isfinite(weights) | (weights < 0)
+    if bad.any():
+        row = int(bad.argmax())
+        raise ValueError(
+            f"The sample_weight of row {row} is {weights[row]:g}. Weights must be finite and not "
+            "negative; use 0 to leave a row out."
+        )
+    return weights
+
+
+def check_some_weight(total: float) -> None:
+    if not total > 0:
+        raise ValueError(
+            "There is nothing to learn from: every labelled row has a sample weight of zero, or "
+            "no row has a label."
+        )
