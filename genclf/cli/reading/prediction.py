@@ -1,0 +1,67 @@
+"""A file to predict for: each column is read as the model was fitted on it."""
+
+import unicodedata
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from genclf.cli.reading import cells as spelling
+from genclf.cli.reading.source import find_column
+from genclf.cli.reading.survey import Survey
+from genclf.cli.reading.table import Column, Table, Watch, open_source, settle_decimals, unwatched
+
+
+def read_for_prediction(
+    path: Path,
+    kinds: Mapping[str, str],
+    categories: Mapping[str, Sequence[Any]],
+    *,
+    decimal: str | None = None,
+    watch: Watch = unwatched,
+) -> Table:
+    source = open_source(path, list(kinds))
+    positions = {name: find_column(source.names, name) for name in kinds}
+    surveys = {positions[name]: Survey(name) for name in kinds if kinds[name] == "number"}
+    if surveys:
+        for batch in watch(source.batches(list(surveys)), "Checking"):
+            for i, survey in surveys.items():
+                survey.add(batch.cells[i], batch.rows)
+    decimals = settle_decimals(source, surveys, decimal)
+
+    columns = []
+    for name, i in positions.items():
+        if kinds[name] == "category":
+            known = _known_category(categories.get(name, ()))
+            columns.append(Column(name, i, "category", missing=frozenset(), value_of=known))
+        else:
+            columns.append(Column(name, i, kinds[name], decimals.get(i, ".")))
+    # With no ID or label beside the features, a row of empty cells can be a row of the data.
+    return Table(source, columns, watch, keep_gaps=len(source.names) == len(kinds))
+
+
+def _known_category(levels: Sequence[Any]) -> Callable[[str], Any]:
+    """From a cell to the category that it spells, which can be a number or a truth value."""
+    exact = {unicodedata.normalize("NFC", str(level)): level for level in levels}
+    alike: dict[Any, list[Any]] = {}
+    for level in levels:
+        alike.setdefault(_meaning(str(level)), []).append(level)
+
+    def category(cell: str) -> Any:
+        if cell in exact:
+            return exact[cell]
+        if cell in spelling.MISSING:
+            return None
+        if len(found := alike.get(_meaning(cell), [])) == 1:
+            return found[0]
+        return None if cell.lower() in spelling.MISSING_AMONG_NUMBERS else cell
+
+    return category
+
+
+def _meaning(cell: str) -> Any:
+    """Spreadsheets drop the zero of 01, and pandas writes 1.0 where a column has gaps."""
+    with suppress(ValueError):
+        if abs(number := float(cell)) < 2**53:
+            return number
+    return spelling.loose(cell)

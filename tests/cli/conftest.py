@@ -1,0 +1,24 @@
+from importlib.resources import files
+
+import pytest
+
+
+@pytest.fixture
+def penguins_text():
+    return files("genclf.data").joinpath("penguins.csv").read_text(encoding="utf-8")
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(content, name="table.csv"):
+        path = tmp_path / name
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path
+
+    return write
+
+
+@pytest.fixture
+def small_batches(monkeypatch):
+    for reader in ("delimited", "parquet"):
+        monkeypatch.setattr(f"genclf.cli.reading.{reader}.BATCH_ROWS", 50)
