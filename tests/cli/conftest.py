@@ -1,11 +1,4 @@
-from importlib.resources import files
-
 import pytest
-
-
-@pytest.fixture
-def penguins_text():
-    return files("genclf.data").joinpath("penguins.csv").read_text(encoding="utf-8")
 
 
 @pytest.fixture

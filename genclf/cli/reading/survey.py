@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from genclf.cli.reading import cells as spelling
 from genclf.data.limits import MAX_CLASSES
@@ -33,6 +34,7 @@ class Survey:
     number_like: int = 0
     distinct_number_like: int = 0
     dates: int = 0
+    sentences: int = 0  # distinct cells of five words or more
     gaps: Counter[str] = field(default_factory=Counter)  # what would be "missing" among numbers
     misfits: dict[str, Cell] = field(default_factory=dict)  # first non-number, by decimal mark
     marked: Cell | None = None  # the first cell with a point or a comma
@@ -65,7 +67,7 @@ class Survey:
     def _add_numbers(self, cells: pa.Array, rows: np.ndarray) -> None:
         self.filled += len(cells)
         self.number_like += len(cells)
-        if "," not in self.misfits:
+        if "," not in self.misfits and pc.any(pc.match_substring(cells, ".")).as_py():
             self._try_marks(cells, rows, ",")
 
     def _add_mixed(self, cells: pa.Array, rows: np.ndarray, keep_words: bool) -> np.ndarray:
@@ -79,6 +81,7 @@ class Survey:
         like = spelling.matches(unique, spelling.NUMBER_LIKE)
         like = like & ~dates & ~spelling.matches(unique, spelling.ORDINAL)
         self.dates += counts[dates].sum()
+        self.sentences += (pc.count_substring(unique, " ").to_numpy() >= 4).sum()
         self.filled += counts[~gap].sum()
         self.distinct += (~gap).sum()
         self.number_like += counts[like].sum()
@@ -112,6 +115,12 @@ class Survey:
     def mostly_numbers(self) -> bool:
         by_value = self.distinct_number_like > max(10, self.distinct / 2)
         return 2 * self.number_like > self.filled or by_value
+
+    @property
+    def free_form(self) -> bool:
+        """Whether the cells are IDs or prose, not a set of categories."""
+        unique = self.filled >= 20 and self.distinct > 0.9 * self.filled
+        return unique or self.sentences > max(20, self.distinct / 2, self.filled / 10)
 
     @property
     def ends_with_its_sum(self) -> bool:

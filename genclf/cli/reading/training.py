@@ -137,6 +137,11 @@ def _kind(survey: Survey, position: int, source: Source) -> str:
         )
     if survey.mostly_numbers:
         return "number"
+    if survey.free_form:
+        raise ValueError(
+            f"Column {survey.name!r} looks like free text or IDs. Pass --text {survey.name!r} to "
+            f"use its words, or --drop {survey.name!r} to leave it out."
+        )
     words = {word.lower() for word in survey.words.keys() - spelling.MISSING}
     return (
         "boolean" if words and words <= {"true", "false"} and not survey.number_like else "category"

@@ -111,6 +111,11 @@ REFUSED = {
     "long row": (CLEAN + LINES[1] + ",3", "Row 346 has 9 cell"),
     "open quote": (CLEAN.replace(",Gentoo", ',"Gentoo', 1), "Row 154 has a quote"),
     "dates": (PENGUINS.assign(seen="2008-11-09").to_csv(), "'seen' holds dates"),
+    "IDs": (PENGUINS.assign(tag=[f"N{i}A" for i in range(344)]).to_csv(), "--drop 'tag'"),
+    "prose": (
+        PENGUINS.assign(note=[f"it was seen on ice floe {i // 2}" for i in range(344)]).to_csv(),
+        "--text 'note'",
+    ),
     "repeated name": (CLEAN.replace("year", "sex"), "both named 'sex'"),
     "mistyped target": (CLEAN.replace("species", "specie"), "Did you mean 'specie'"),
     "no header": ("\n".join(LINES[1:]), "no column 'species'"),
