@@ -1,0 +1,152 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from genclf.likelihoods.default_prior import (
+    COUNT_CONCENTRATION,
+    TABLE_CONCENTRATION,
+    correlated_prior,
+    count_prior,
+    independent_prior,
+)
+
+MODELS = ["naive", "naive shared", "qda", "lda"]
+each_model = pytest.mark.parametrize("model", MODELS)
+
+
+def classes(sizes=(12, 7, 20), width=4, seed=0):
+    """The rows of each class, correlated, with a mean and covariance of its own."""
+    rng = np.random.default_rng(seed)
+    return [
+        rng.normal(size=(size, width)) @ rng.normal(size=(width, width)) + rng.normal(size=width)
+        for size in sizes
+    ]
+
+
+def prior(model, groups, weight=1.0):
+    """The model's default prior, from read-only statistics of rows that all have one weight."""
+    count = weight * np.array([len(rows) for rows in groups], dtype=float)
+    mean = np.array([rows.sum(0) / max(len(rows), 1) for rows in groups])
+    scatter = weight * np.array([(x - m).T @ (x - m) for x, m in zip(groups, mean, strict=True)])
+    function = correlated_prior
+    if model.startswith("naive"):
+        function, count = independent_prior, np.broadcast_to(count[:, None], mean.shape)
+        scatter = scatter.diagonal(axis1=1, axis2=2)
+    elif model == "lda":
+        scatter = scatter.sum(0, keepdims=True)
+    for statistic in (count, mean, scatter):
+        statistic.flags.writeable = False
+    with np.errstate(divide="raise", invalid="raise", over="raise"):
+        return function(count, mean, scatter, model in ("lda", "naive shared"))
+
+
+def assert_same(first, second, rtol=1e-10):
+    for ours, theirs in zip(first, second, strict=True):
+        assert_allclose(ours, theirs, rtol=rtol)
+
+
+def variances(scale):
+    return scale.diagonal() if scale.ndim == 2 else scale
+
+
+@each_model
+def test_follows_each_columns_unit_and_offset(model):
+    unit, offset = np.array([1e-100, -1e-3, 7.0, 1e100]), np.array([0, 5.0, -300.0, 1e101])
+    mean, kappa, df, scale = prior(model, classes())
+    squared_unit = np.outer(unit, unit) if scale.ndim == 2 else unit**2
+    moved = prior(model, [rows * unit + offset for rows in classes()])
+    assert_same(moved, (mean * unit + offset, kappa, df, scale * squared_unit))
+
+
+@each_model
+def test_class_order_and_empty_classes_change_nothing(model):
+    a, b, c = (rows + 1e3 for rows in classes())
+    assert_same(prior(model, [c, a[:0], a, b, a[:0]]), prior(model, [a, b, c]))
+
+
+@each_model
+@pytest.mark.parametrize("weight", [1e-6, 0.3, 1.0, 1e9])
+@pytest.mark.parametrize(
+    "groups",
+    [
+        pytest.param(classes((9,)), id="one class"),
+        pytest.param(classes((1, 1, 1)), id="one row a class"),
+        pytest.param(classes((2, 1)), id="one degree of freedom"),
+        pytest.param(classes(width=1), id="one column"),
+        pytest.param(classes((3, 3), width=60), id="wide"),
+        pytest.param(classes((2,) * 1000), id="many classes"),
+        pytest.param([rows[:, [0, 0, 1]] for rows in classes()], id="copied column"),
+        pytest.param([np.zeros((50, 4)), *classes((3,))], id="constant class"),
+        pytest.param([classes()[0]] * 2, id="identical classes"),
+    ],
+)
+def test_is_proper_on_degenerate_data(model, groups, weight):
+    mean, kappa, df, scale = prior(model, groups, weight)
+    assert all(np.isfinite(part).all() for part in (mean, kappa, df, scale))
+    assert np.all(kappa > 0)
+    matrix = scale if scale.ndim == 2 else np.diag(scale)
+    assert df > (len(mean) + 1 if scale.ndim == 2 else 0)
+    assert_allclose(matrix, matrix.T, rtol=1e-12)
+    assert np.linalg.eigvalsh(matrix).min() > 0
+
+
+@each_model
+def test_distance_between_classes_does_not_inflate_variances(model):
+    near = classes()
+    far = [near[0] + [1e9, 0, 0, 0], *near[1:]]
+    mean, kappa, df, scale = prior(model, far)
+    assert_same((df, scale), prior(model, near)[2:], rtol=1e-5)
+    # The posterior adds kappa (class mean - prior mean)^2 to a class's scatter: two rows at most.
+    added = kappa * (np.array([rows.mean(0) for rows in far]) - mean) ** 2
+    within = sum(len(rows) * rows.var(0) for rows in near) / 36
+    assert (added < 2 * within).all()
+
+
+@each_model
+def test_rounding_error_in_a_constant_column_is_not_a_variance(model):
+    exact, rounded = classes(), classes()
+    for level, clean, noisy in zip((0.25, 0.5, -1.0), exact, rounded, strict=True):
+        clean[:, 0] = noisy[:, 0] = level
+        noisy[::2, 0] = np.nextafter(level, 1)
+    mean, kappa, df, scale = prior(model, exact)
+    other = prior(model, rounded)
+    assert_same((mean, kappa, df, variances(scale)), (*other[:3], variances(other[3])))
+
+
+@pytest.mark.parametrize("model", ["naive", "qda"])
+def test_classes_borrow_strength_only_where_their_variances_agree(model):
+    a, b = np.random.default_rng(1).normal(size=(2, 2000, 6))
+    assert prior(model, [a, b + 3])[2] > 300
+    assert prior(model, [a, 5 * b])[2] < 20
+
+
+def test_the_shared_ridge_spares_near_copies():
+    rng = np.random.default_rng(2)
+    x, noise, other = rng.normal(size=(3, 400))
+    rows = np.column_stack([x, x + 0.05 * noise, other])
+    ridge = prior("lda", [rows[:200], rows[200:]])[3].diagonal()
+    assert ridge[:2].max() < ridge[2] / 30
+
+
+def test_a_class_without_cells_in_one_column_leaves_that_column_to_the_others():
+    count = np.array([[5.0, 5.0], [8.0, 8.0], [6.0, 0.0]])
+    mean = np.array([[1.0, 101.0], [2.0, 103.0], [3.0, 0.0]])
+    scatter = np.array([[4.0, 3.0], [6.0, 9.0], [5.0, 0.0]])
+    whole = independent_prior(count, mean, scatter, shared=False)
+    alone = independent_prior(count[:2, 1:], mean[:2, 1:], scatter[:2, 1:], shared=False)
+    assert_allclose(
+        [whole[0][1], whole[1][1], whole[3][1] / whole[2]],
+        [alone[0][0], alone[1][0], alone[3][0] / alone[2]],
+    )
+
+
+def test_count_prior_shares_one_count_a_seen_word_by_frequency():
+    totals = np.array([[5.0, 0, 1, 0], [1, 3, 2, 0], [0, 0, 0, 0]])
+    expected = COUNT_CONCENTRATION + 3 * np.array([0.5, 0.25, 0.25, 0])
+    assert_allclose(count_prior(totals), expected)
+    assert_allclose(count_prior(1000 * totals), expected)
+
+
+def test_dirichlet_modes_are_interior():
+    assert TABLE_CONCENTRATION > 1
+    assert (count_prior(np.zeros((2, 3))) > 1).all()
