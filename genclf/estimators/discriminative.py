@@ -1,0 +1,211 @@
+"""What the discriminative classifiers share: raw tables in, layers, probabilities out."""
+
+import math
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from contextlib import nullcontext
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any, Self
+
+import numpy as np
+
+from genclf.data.cells import UnseenCategoryWarning, sum_of_squares
+from genclf.data.columns import Kind
+from genclf.data.design import Design, learn_design
+from genclf.data.labels import (
+    Labels,
+    as_label_column,
+    as_weights,
+    check_is_classes,
+    check_some_weight,
+    class_array,
+    label_dtype,
+    read_labels,
+)
+from genclf.data.probabilities import log_softmax, softmax
+from genclf.data.schema import Schema, select_columns
+from genclf.data.table import Matrix, Table, as_table
+from genclf.estimators.base import Classifier
+from genclf.runtime.threads import allowed_workers, map_in_order, single_threaded
+
+Layer = tuple[np.ndarray, np.ndarray]  # weights (inputs, outputs) and bias (outputs,)
+
+
+@dataclass(frozen=True)
+class DiscriminativeFit:
+    """Linear layers with ReLU between them. The first reads the terms in the data's units."""
+
+    design: Design
+    weights: tuple[np.ndarray, ...]  # each (inputs, outputs)
+    biases: tuple[np.ndarray, ...]  # the last is minus infinity for a class of zero weight
+    n_iter: int
+
+    def scores(self, table: Table) -> tuple[np.ndarray, dict[int, Any]]:
+        """Log probabilities up to a constant in each row, and examples of unseen categories."""
+        design = self.design
+        with np.errstate(over="ignore", invalid="ignore"):
+            is_plain = len(design.kinds) == len(design.numbers) == design.width
+            if is_plain and len(self.weights) == 1 and design.gain.all():
+                # A missing or infinite cell shows in a linear score, which saves looking for one.
+                scores = self._last_product(table.numbers(design.numbers))
+                if math.isfinite(sum_of_squares(scores)):
+                    return np.add(scores, self.biases[-1], out=scores), {}
+            terms, unseen = design.encode(table)
+            scores = self._last_product(terms)
+            if not math.isfinite(sum_of_squares(scores)):
+                # So far out only a row's direction matters, so it is drawn in until it fits.
+                for shrink in 10.0 ** -np.arange(50, 301, 50):
+                    far = np.flatnonzero(~(abs(scores).max(axis=1) < 1e300))
+                    scores[far] = self._last_product(terms[far] * shrink)
+        return np.add(scores, self.biases[-1], out=scores), unseen
+
+    def _last_product(self, values: Matrix) -> np.ndarray:
+        for weights, bias in zip(self.weights[:-1], self.biases, strict=False):
+            values = _product(values, weights)
+            values += bias
+            np.maximum(values, 0, out=values)
+        return _product(values, self.weights[-1])
+
+
+def _product(values: Matrix, weights: np.ndarray) -> np.ndarray:
+    """The product in column order, in which sums and maxima over classes are quick."""
+    if not isinstance(values, np.ndarray):
+        return np.asfortranarray(values @ weights)
+    if weights.shape[1] == 2 and not weights[:, 0].any():  # log odds need one product only
+        scores = np.zeros((2, len(values)))
+        np.matmul(values, weights[:, 1].copy(), out=scores[1])
+        return scores.T
+    return (weights.T @ values.T).T
+
+
+def check_setting(name: str, value: Any, least: float, whole: bool = False) -> None:
+    if not (isinstance(value, Integral if whole else Real) and least <= float(value) < math.inf):
+        kind = "a whole number" if whole else "a finite number"
+        raise ValueError(f"{name} must be {kind} of at least {least:g}, but is {value!r}.")
+
+
+class DiscriminativeClassifier(Classifier, ABC):
+    """Base of the classifiers that model p(y given x) alone.
+
+    Attributes:
+        categories_: The levels of each categorical column.
+        terms_: The names of the inputs that the columns were turned into.
+        n_iter_: The iterations or epochs that the fit ran.
+    """
+
+    text: Any
+    categorical: Any
+
+    @abstractmethod
+    def _check_settings(self) -> None: ...
+
+    @abstractmethod
+    def _train(
+        self, design: Design, table: Table, labels: Labels, workers: int
+    ) -> tuple[list[Layer], int]:
+        """Layers on the standardised terms, and an iteration count. No weight is zero here."""
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit to a raw table. A row of weight zero is left out."""
+        self._check_settings()
+        table = as_table(X)
+        schema = Schema.of(table)
+        y = as_label_column(y, len(table))
+        codes, classes = read_labels(y, table.row_numbers)
+        check_is_classes(classes, np.bincount(codes))
+        declared = self._declared_kinds(table, X)
+
+        labels = Labels(codes, as_weights(sample_weight, len(table)), len(classes))
+        check_some_weight(labels.counts.sum())
+        weighed = labels.counts > 0
+        if labels.weights is not None and not labels.weights.all():
+            kept = np.flatnonzero(labels.weights)
+            codes = (weighed.cumsum() - 1)[codes[kept]]
+            table, labels = table[kept], Labels(codes, labels.weights[kept], int(weighed.sum()))
+
+        workers = allowed_workers()
+        with single_threaded():
+            design = learn_design(table, labels.row_weights, declared)
+            layers, n_iter = self._train(design, table, labels, workers)
+            layers[0] = design.in_data_units(*layers[0])
+        layers[-1] = _for_all_classes(layers[-1], weighed)
+        weights, biases = zip(*layers, strict=True)
+        fit = DiscriminativeFit(design, weights, biases, n_iter)
+        self._keep(fit, schema, class_array(classes, label_dtype(y)))
+        return self
+
+    def _keep(self, fit: DiscriminativeFit, schema: Schema, classes: np.ndarray) -> None:
+        self._fit = fit
+        self.n_iter_ = fit.n_iter
+        self.feature_kinds_ = {schema.name(c): kind for c, kind in enumerate(fit.design.kinds)}
+        self.categories_ = {
+            schema.name(column): tuple(level for level in levels if level is not None)
+            for column, levels in zip(fit.design.categories, fit.design.levels, strict=True)
+        }
+        self._record(schema, classes)
+
+    def _declared_kinds(self, table: Table, X: Any) -> dict[int, Kind]:
+        text, categorical = (
+            [] if selection is None else select_columns(selection, table, X).tolist()
+            for selection in (self.text, self.categorical)
+        )
+        if both := set(text) & set(categorical):
+            name = table.name(min(both))
+            raise ValueError(f"Column {name!r} is listed as text and as categorical. Choose one.")
+        declared: dict[int, Kind] = dict.fromkeys(text, "text")
+        return declared | dict.fromkeys(categorical, "category")
+
+    @property
+    def terms_(self) -> np.ndarray:
+        self._check_fitted()
+        columns = [self._schema.name(column) for column in range(self.n_features_in_)]
+        return np.array(self._fit.design.term_names(columns), dtype=object)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The most probable class of each row."""
+        best = self._predict(X, lambda scores: scores.argmax(axis=1), per_class=False)
+        return self.classes_[best]
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """p(y given x): (rows, classes)."""
+        return self._predict(X, softmax)
+
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        """log p(y given x): (rows, classes)."""
+        return self._predict(X, log_softmax)
+
+    def _predict(
+        self, X: Any, finish: Callable[[np.ndarray], np.ndarray], per_class: bool = True
+    ) -> np.ndarray:
+        table = self._table(X)
+        fit, n_rows = self._fit, len(table)
+        out = np.empty((n_rows, len(self.classes_))) if per_class else np.empty(n_rows, np.intp)
+
+        def fill(rows: slice) -> dict[int, Any]:
+            scores, unseen = fit.scores(table[rows])
+            out[rows] = finish(scores)
+            return unseen
+
+        chunks = fit.design.chunks(table, max(map(len, fit.biases)), once=len(fit.weights) == 1)
+        unseen: dict[int, Any] = {}
+        # `map_in_order` keeps several chunks off the BLAS threads; a few rows never use them.
+        with single_threaded() if len(chunks) == 1 and n_rows > 16 else nullcontext():
+            for found in map_in_order(fill, chunks):
+                unseen = found | unseen
+        if unseen:
+            places = ", ".join(
+                f"column {self._schema.name(column)!r} (such as {level!r})"
+                for column, level in sorted(unseen.items())
+            )
+            message = f"Categories not seen in training count as missing: {places}."
+            warnings.warn(message, UnseenCategoryWarning, stacklevel=3)
+        return out
+
+
+def _for_all_classes(layer: Layer, weighed: np.ndarray) -> Layer:
+    """Give the classes of zero weight their outputs, with a probability of zero."""
+    weights, bias = np.zeros((len(layer[0]), len(weighed))), np.full(len(weighed), -np.inf)
+    weights[:, weighed], bias[weighed] = layer
+    return weights, bias
