@@ -120,3 +120,17 @@ def factorize(column: Column) -> tuple[np.ndarray, Levels]:
 def recode(codes: np.ndarray, new_codes: np.ndarray) -> np.ndarray:
     """Replace each code by `new_codes[code]`, keeping -1."""
     return np.append(new_codes, -1).take(codes)
+
+
+def distinct_rows(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For rows of small integers from -1 up: each row's group, and one row index per group."""
+    key, bound = np.zeros(len(codes), dtype=np.int64), 1
+    for column in codes.T:
+        radix = int(column.max(initial=0)) + 2
+        if bound * radix > 2**62:
+            key, bound = pd.factorize(key)[0], len(codes)
+        key, bound = key * radix + column, bound * radix
+    group, keys = pd.factorize(key)
+    example = np.empty(len(keys), dtype=np.intp)
+    example[group] = np.arange(len(codes))
+    return group, example

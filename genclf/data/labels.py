@@ -44,17 +44,20 @@ class Labels:
     @cached_property
     def _indicator(self) -> Matrix:
         n_rows = len(self.codes)
-        if self.n_classes <= 12:
-            indicator = np.zeros((self.n_classes, n_rows))
-            indicator[self.codes, np.arange(n_rows)] = self.row_weights
-            return indicator
         cells = (self.row_weights, self.codes, np.arange(n_rows + 1))
         return sparse.csc_array(cells, shape=(self.n_classes, n_rows))
+
+    @cached_property
+    def _dense_indicator(self) -> np.ndarray:
+        return (self.codes == np.arange(self.n_classes)[:, None]) * self.row_weights
 
     def totals(self, values: Matrix) -> np.ndarray:
         """Weighted column sums for each class: (classes, columns)."""
         if isinstance(values, np.ndarray):
-            return self._indicator @ values
+            # The sparse product is quicker, but has a start-up cost and copies other layouts.
+            suits_sparse = values.flags.c_contiguous and values.size > 20_000
+            use_sparse = suits_sparse or self.n_classes > 32
+            return (self._indicator if use_sparse else self._dense_indicator) @ values
         lengths, width = np.diff(values.indptr), values.shape[1]
         cells = values.data if self.weights is None else values.data * self.weights.repeat(lengths)
         places = (self.codes * width).repeat(lengths)
@@ -127,6 +130,12 @@ def read_labels(
     return codes, classes
 
 
+def unlabeled_rows(y: Column, weights: np.ndarray | None) -> np.ndarray:
+    """Those with a null label and some weight."""
+    null = read_labels(y, range(len(y)), allow_missing=True)[0] < 0
+    return np.flatnonzero(null if weights is None else null & (weights > 0))
+
+
 def class_indices(y: Any, classes: Levels, n_rows: int, allow_missing: bool = False) -> np.ndarray:
     """Where each row's label stands among a fit's classes."""
     codes, found = read_labels(as_label_column(y, n_rows), range(n_rows), allow_missing)
@@ -145,13 +154,13 @@ def check_class_count(n_classes: int) -> None:
         )
 
 
-def check_is_classes(classes: Levels, row_counts: np.ndarray) -> None:
-    """Refuse a numeric target that is a measurement."""
+def check_is_classes(classes: Levels, row_counts: np.ndarray, whole_table: bool = True) -> None:
+    """Refuse a numeric target that is a measurement. A batch of many classes has few of each."""
     if len(classes) < 8 or not all(isinstance(label, int | float) for label in classes):
         return
     singles = np.mean(row_counts <= 1)
     fractional = any(label % 1 for label in classes)
-    scattered = len(classes) > 50 and classes[-1] - classes[0] > 2 * len(classes)
+    scattered = whole_table and len(classes) > 50 and classes[-1] - classes[0] > 2 * len(classes)
     if (fractional and (len(classes) > 50 or singles > 0.1)) or (scattered and singles > 0.2):
         raise ValueError(
             f"Unknown label type: y looks continuous, with {len(classes):,} different numbers "

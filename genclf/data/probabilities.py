@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from genclf.runtime.elementwise import exp_in_place
+
 
 def shift_to_best(scores: np.ndarray) -> np.ndarray:
     scores -= scores.max(axis=1, keepdims=True)
@@ -9,11 +11,11 @@ def shift_to_best(scores: np.ndarray) -> np.ndarray:
 
 
 def softmax(scores: np.ndarray) -> np.ndarray:
-    np.exp(shift_to_best(scores), out=scores)
+    exp_in_place(shift_to_best(scores))
     scores /= scores.sum(axis=1, keepdims=True)
     return scores
 
 
 def log_softmax(scores: np.ndarray) -> np.ndarray:
-    scores -= np.log(np.exp(shift_to_best(scores)).sum(axis=1, keepdims=True))
+    scores -= np.log(exp_in_place(shift_to_best(scores).copy(order="K")).sum(axis=1, keepdims=True))
     return scores

@@ -23,6 +23,7 @@ class Table(ABC):
     container: str
     names: tuple[Any, ...] | None = None
     n_columns: int
+    fewest_rows = 256  # in a chunk, so that what each chunk costs anyway stays small
     row_numbers: Any  # a range or an array: each row's position in the user's table
 
     def __len__(self) -> int:
@@ -104,6 +105,8 @@ class SparseTable(ArrayTable):
 
 
 class FrameTable(Table):
+    fewest_rows = 1024
+
     def __init__(
         self, columns: Sequence[Column], names: Sequence[Any] | None, n_rows: int, container: str
     ) -> None:

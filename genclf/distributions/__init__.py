@@ -1,0 +1,1 @@
+"""Pyro distributions that the models need and Pyro lacks."""

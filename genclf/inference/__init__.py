@@ -1,0 +1,1 @@
+"""From a model and its statistics to an immutable fit."""

@@ -65,7 +65,7 @@ def map_in_order(
         running: deque[Future[Result]] = deque()
         for item in items:
             running.append(pool.submit(function, item))
-            if len(running) > 2 * workers:
+            if len(running) > workers:
                 yield running.popleft().result()
         while running:
             yield running.popleft().result()

@@ -1,0 +1,1 @@
+"""Weighted per-class statistics that add, and the chunked pass that makes them."""

@@ -1,0 +1,58 @@
+"""Densities that are sums of others: over a mixture's components, or over posterior draws."""
+
+import math
+
+import numpy as np
+
+from genclf.data.table import Matrix
+from genclf.densities.base import Density
+from genclf.runtime.elementwise import exp_in_place
+from genclf.runtime.threads import spans
+
+_CACHE_CELLS = 2**18
+_LOWEST = -1e300
+
+
+def log_sum_exp(terms: np.ndarray, axis: int) -> np.ndarray:
+    """Overwrites `terms`."""
+    peak = np.maximum(terms.max(axis=axis, keepdims=True), _LOWEST)
+    terms -= peak
+    with np.errstate(divide="ignore"):
+        return np.log(exp_in_place(terms).sum(axis=axis)) + peak.squeeze(axis)
+
+
+class Mixture(Density):
+    def __init__(self, components: Density, log_weights: np.ndarray) -> None:
+        self.components, self.log_weights = components, log_weights  # (classes, components)
+
+    def log_prob(self, values: Matrix) -> np.ndarray:
+        terms = self.components.log_prob(values).reshape(-1, *self.log_weights.shape)
+        return log_sum_exp(terms + self.log_weights, axis=2)
+
+
+class DrawAverage(Density):
+    """The posterior predictive from draws. `of_draws` treats each (draw, class) as a class.
+
+    Where the posterior factorises over features, each is averaged on its own, which is far less
+    noisy than averaging their product.
+    """
+
+    def __init__(self, of_draws: Density, n_draws: int, n_classes: int, by_feature: bool) -> None:
+        self.of_draws, self.n_draws, self.n_classes = of_draws, n_draws, n_classes
+        self.by_feature, self.thread_safe = by_feature, of_draws.thread_safe
+
+    def log_prob(self, values: Matrix) -> np.ndarray:
+        return self.terms(values).sum(axis=2)
+
+    def terms(self, values: Matrix) -> np.ndarray:
+        if values.shape[0] > 1 and not values.shape[1]:  # the label prior is the same for all rows
+            return self.terms(values[:1]).repeat(len(values), axis=0)
+        n_rows, n_terms = values.shape[0], values.shape[1] if self.by_feature else 1
+        averages = np.empty((n_rows, self.n_classes, n_terms))
+        tile = _CACHE_CELLS // (self.n_draws * self.n_classes * n_terms)
+        tile = tile if self.by_feature and self.thread_safe else max(tile, 256)
+        for rows in spans(n_rows, tile):
+            score = self.of_draws.terms if self.by_feature else self.of_draws.log_prob
+            terms = score(values[rows]).reshape(-1, self.n_draws, self.n_classes, n_terms)
+            averages[rows] = log_sum_exp(terms, axis=1)
+        return averages - math.log(self.n_draws)

@@ -1,0 +1,176 @@
+"""The fit of a model made of blocks: closed forms where they exist, an engine for the rest."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+
+from genclf.data.table import Table
+from genclf.densities.mixtures import DrawAverage, log_sum_exp
+from genclf.inference.block_target import BlockTarget
+from genclf.inference.closed_form import Estimate, check_has_exact_posterior, solve
+from genclf.inference.engines import run_engine, warn_once
+from genclf.inference.factorisation import factorises
+from genclf.inference.fit import PREDICTIVE_DRAWS, Fit, Scorer, for_prediction
+from genclf.inference.semi_supervised import Unlabeled, expectation_maximisation
+from genclf.inference.settings import Plan
+from genclf.inference.target import Outcome
+from genclf.likelihoods.base import Axes, Block, Unseen
+from genclf.likelihoods.label import LabelPrior
+from genclf.likelihoods.program import Conjugate
+from genclf.likelihoods.tracing import Points, n_points
+from genclf.model import Model, points_of
+from genclf.runtime.threads import spans
+from genclf.statistics.rows import Rows
+
+
+@dataclass(frozen=True)
+class BlockFit(Fit):
+    model: Model
+    plan: Plan
+    seed: int
+    estimates: tuple[Estimate, ...]  # one for each block
+    outcome: Outcome | None = None
+    used_unlabeled: bool = False
+
+    @property
+    def classes(self) -> Any:  # type: ignore[override]
+        return self.model.classes
+
+    @property
+    def class_weights(self) -> Any:  # type: ignore[override]
+        return self.model.class_weights
+
+    @property
+    def thread_safe(self) -> bool:
+        return all(estimate.density.thread_safe for estimate in self.estimates)
+
+    @property
+    def coupled(self) -> bool:
+        """Unlabeled rows tie the blocks' posteriors together, so their draws are averaged jointly."""
+        return self.used_unlabeled and self.outcome is not None and not self.plan.is_point
+
+    def log_joint(self, table: Table, unseen: Unseen, whole: bool = True) -> np.ndarray:
+        for block in self.model.idle_blocks:
+            block.read(table, unseen)  # only to check the cells
+        if self.coupled:
+            return self._average_over_draws(table, unseen)
+        label, *others = (
+            estimate.block.score(
+                estimate.density.log_prob if whole else estimate.density.evidence, table, unseen
+            )
+            for estimate in self.estimates
+        )
+        # Class-major, since sums over a few classes are far quicker that way.
+        total = np.asfortranarray(others[0]) if others else np.zeros_like(label, order="F")
+        for scores in (label, *others[1:]):
+            total += scores
+        return total
+
+    @cached_property
+    def _joint_scorer(self) -> Scorer:
+        return self.by_draw(self.draws(PREDICTIVE_DRAWS))
+
+    def _average_over_draws(self, table: Table, unseen: Unseen) -> np.ndarray:
+        total = np.empty((len(table), len(self.classes)))
+        for rows in spans(len(table), 2**20 // (PREDICTIVE_DRAWS * len(self.classes))):
+            total[rows] = log_sum_exp(self._joint_scorer(table[rows], unseen), axis=1)
+        return total - math.log(PREDICTIVE_DRAWS)
+
+    def by_draw(self, points: Points) -> Scorer:
+        return DrawScorer(self.model, points)
+
+    def draws(self, n_draws: int, seed: int | None = None) -> Points:
+        seed = self.seed if seed is None else seed
+        return {
+            f"{estimate.block.name}_{site}": values
+            for index, estimate in enumerate(self.estimates)
+            for site, values in estimate.draws(n_draws, seed + index).items()
+        }
+
+    def encode(self, table: Table, unseen: Unseen) -> torch.Tensor:
+        return self.model.encode(table, unseen)
+
+    def axes(self) -> Axes:
+        return self.model.axes()
+
+    def with_label_prior(self, label_prior: LabelPrior) -> "BlockFit":
+        model = self.model.with_label_prior(label_prior)
+        label = solve(model.blocks[0], self.plan, self.classes)
+        return replace(self, model=model, estimates=(label, *self.estimates[1:]))
+
+    def without_rows(self) -> "BlockFit":
+        blocks = tuple(
+            replace(block, statistics=None) if isinstance(block.statistics, Rows) else block
+            for block in self.model.blocks
+        )
+        estimates = tuple(replace(e, block=b) for e, b in zip(self.estimates, blocks, strict=True))
+        return replace(self, model=replace(self.model, blocks=blocks), estimates=estimates)
+
+
+class DrawScorer:
+    def __init__(self, model: Model, points: Points) -> None:
+        self.model, self.n_points = model, n_points(points)
+        self.densities = [block.program.density(points_of(block, points)) for block in model.blocks]
+
+    def __call__(self, table: Table, unseen: Unseen) -> np.ndarray:
+        total = np.zeros((len(table), self.n_points, len(self.model.classes)))
+        for block, density in zip(self.model.blocks, self.densities, strict=True):
+            total += block.score(density.log_prob, table, unseen).reshape(
+                len(table), -1, total.shape[2]
+            )
+        return total
+
+
+def fit_blocks(model: Model, plan: Plan, seed: int, unlabeled: Unlabeled | None = None) -> BlockFit:
+    conjugate = [isinstance(block.program, Conjugate) for block in model.blocks]
+    if plan.engine is None:
+        if unlabeled:
+            raise ValueError(
+                "With unlabeled rows there is no exact posterior. Use inference='auto'."
+            )
+        for block in model.blocks:
+            check_has_exact_posterior(block)
+    outcome, converged = None, True
+    if unlabeled and plan.closed_forms and all(conjugate):
+        estimates, converged = expectation_maximisation(model, plan, unlabeled)
+    else:
+        closed = plan.closed_forms and not unlabeled
+        # Solving the conjugate blocks in any case refuses an estimate that does not exist.
+        solved = {
+            b.name: solve(b, plan, model.classes)
+            for b, c in zip(model.blocks, conjugate, strict=True)
+            if c
+        }
+        rest = [block for block in model.blocks if not (closed and block.name in solved)]
+        if rest:
+            target = BlockTarget(rest, unlabeled and unlabeled.cells(model))
+            outcome = run_engine(target, plan, seed)
+            for block in rest:
+                points = block.program.relabel(points_of(block, outcome.points))
+                by_feature = not plan.is_point and factorises(block, points)
+                solved[block.name] = from_points(
+                    block, plan.engine_method, points, len(model.classes), by_feature
+                )
+            outcome = replace(outcome, points={})
+        estimates = [solved[block.name] for block in model.blocks]
+    problems = list(outcome.problems) if outcome else []
+    if not converged or not all(estimate.converged for estimate in estimates):
+        problems.append(
+            "EM did not converge: too much is missing to settle it. Use inference='nuts'."
+        )
+    warn_once(problems)
+    return BlockFit(model, plan, seed, tuple(estimates), outcome, bool(unlabeled)).without_rows()
+
+
+def from_points(
+    block: Block, method: str, points: Points, n_classes: int, by_feature: bool
+) -> Estimate:
+    kept = for_prediction(points)
+    density = block.program.density(kept)
+    if n_points(kept) > 1:
+        density = DrawAverage(density, n_points(kept), n_classes, by_feature)
+    return Estimate(block, method, density, points=points)

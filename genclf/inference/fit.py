@@ -1,0 +1,108 @@
+"""What every kind of fit can do, and the chunked pass that predicts from it."""
+
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+
+from genclf.data.cells import UnseenCategoryWarning
+from genclf.data.columns import Levels
+from genclf.data.table import Table
+from genclf.inference.settings import Plan
+from genclf.inference.target import Outcome
+from genclf.likelihoods.base import Axes, Unseen
+from genclf.likelihoods.tracing import Points, n_points, take
+from genclf.runtime.threads import map_in_order, spans
+
+PREDICTIVE_DRAWS = 2000
+_CHUNK_CELLS = 2**19
+
+Scorer = Callable[[Table, Unseen], np.ndarray]
+
+
+class Fit(ABC):
+    classes: Levels  # those with rows
+    class_weights: np.ndarray
+    plan: Plan
+    seed: int
+    outcome: Outcome | None  # of the numerical method, if one ran
+    model: Any  # the plain Pyro model
+
+    @property
+    @abstractmethod
+    def thread_safe(self) -> bool:
+        """False if scoring runs Pyro."""
+
+    @abstractmethod
+    def log_joint(self, table: Table, unseen: Unseen, whole: bool = True) -> np.ndarray:
+        """log p(x, y) as a new (rows, classes) array; up to a constant a row unless `whole`."""
+
+    @abstractmethod
+    def by_draw(self, points: Points) -> Scorer:
+        """A scorer of log p(x, y | point): (rows, points, classes)."""
+
+    @abstractmethod
+    def draws(self, n_draws: int, seed: int | None = None) -> Points:
+        """Posterior draws of every site, or the one point of a point fit. The seed is the fit's by default."""
+
+    @abstractmethod
+    def encode(self, table: Table, unseen: Unseen) -> torch.Tensor: ...
+
+    @abstractmethod
+    def axes(self) -> Axes: ...
+
+    def map_rows(
+        self,
+        scorer: Scorer,
+        table: Table,
+        shape: tuple[int, ...],
+        cells: int = 0,
+        dtype: Any = np.float64,
+    ) -> np.ndarray:
+        """Score chunk by chunk into a (rows, *shape) array. A row needs `cells` of working room."""
+        result = np.empty((len(table), *shape), dtype=dtype)
+        unseen: Unseen = {}
+
+        def fill(rows: slice) -> None:
+            result[rows] = scorer(
+                table if rows.stop - rows.start == len(table) else table[rows], unseen
+            )
+
+        per_row = max(table.cells_per_row, 3 * len(self.classes))
+        n_rows = max(int(_CHUNK_CELLS / per_row), table.fewest_rows)
+        n_rows = min(n_rows, 8 * _CHUNK_CELLS // max(cells, 1))
+        for _ in map_in_order(fill, spans(len(table), n_rows), parallel=self.thread_safe):
+            pass
+        warn_of_unseen(unseen)
+        return result
+
+
+def thinned(points: Points, n_draws: int) -> Points:
+    """Evenly spaced draws, repeated if there are too few."""
+    return take(points, np.arange(n_draws) * n_points(points) // n_draws)
+
+
+def for_prediction(points: Points) -> Points:
+    return thinned(points, min(n_points(points), PREDICTIVE_DRAWS))
+
+
+def check_possible(log_joint: np.ndarray, table: Table) -> np.ndarray:
+    if not np.isfinite(log_joint.sum()):
+        impossible = ~np.isfinite(log_joint.max(axis=-1)).reshape(len(log_joint), -1).all(axis=1)
+        if impossible.any():
+            raise ValueError(
+                f"Row {table.row_numbers[int(impossible.argmax())]} is impossible under every class: "
+                "each gives probability zero to one of its values. An 'mle' fit does that to "
+                "whatever it has not seen; use inference='auto' or 'map'."
+            )
+    return log_joint
+
+
+def warn_of_unseen(unseen: Unseen) -> None:
+    if unseen:
+        found = ", ".join(f"column {name!r} ({unseen[name]!r})" for name in sorted(unseen))
+        message = f"Categories unseen in training count as missing: {found}."
+        warnings.warn(message, UnseenCategoryWarning, stacklevel=5)

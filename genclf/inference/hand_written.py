@@ -1,0 +1,188 @@
+"""Fit a whole Pyro model, whose parameters may depend on the row. Labels are enumerated by Pyro."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from pyro import poutine
+from pyro.infer import config_enumerate
+from torch import Tensor
+
+from genclf.data.cells import dense, read_numbers
+from genclf.data.columns import Levels
+from genclf.data.table import Table
+from genclf.densities.mixtures import log_sum_exp
+from genclf.inference.contract import Layout, check_contract
+from genclf.inference.engines import run_engine, warn_once
+from genclf.inference.fit import Fit, Scorer, for_prediction, thinned
+from genclf.inference.settings import Plan
+from genclf.inference.target import Outcome, Target
+from genclf.likelihoods.base import Axes, Unseen
+from genclf.likelihoods.tracing import Fixed, Points, as_tensors, map_over, n_points, site_log_prob
+from genclf.runtime.pyro_state import float64, isolated
+from genclf.runtime.threads import spans
+
+_PROBE_ROWS = 20
+
+
+@dataclass(frozen=True)
+class RowModel:
+    function: Callable[..., Any]
+    layout: Layout
+
+    def __call__(self, x: Tensor, y: Tensor | None = None) -> Any:
+        with float64():
+            return self.function(x, y)
+
+    def row_terms(self, x: Tensor, y: Tensor | None) -> dict[str, tuple[Tensor, Any]]:
+        """Each row site's log density (*enumerated, rows) and enumeration axis.
+
+        Only the parameter sites are shown to outer handlers.
+        """
+        layout = self.layout
+        enumerated = poutine.enum(config_enumerate(self), first_available_dim=-1 - layout.depth)
+        with poutine.block(hide=list(layout.row_sites)), Fixed({}) as seen:
+            enumerated(x, y)
+        terms = {}
+        for name in layout.row_sites:
+            site = seen.sites[name]
+            log_prob = site_log_prob(site)
+            log_prob = log_prob.reshape((1,) * (layout.depth - log_prob.ndim) + log_prob.shape)
+            others = [dim for dim in range(-layout.depth, 0) if dim != layout.row_dim]
+            axis = site["infer"].get("_enumerate_dim")
+            terms[name] = log_prob.sum(others) if others else log_prob, axis and axis + len(others)
+        return terms
+
+    def log_joint(self, x: Tensor, y: Tensor | None) -> Tensor:
+        """(rows,) given the labels, else (rows, classes). Other discrete latents are summed out."""
+        terms = self.row_terms(x, y)
+        total: Any = sum(log_prob for log_prob, _ in terms.values())
+        if y is not None:
+            return total.reshape(-1, len(x)).logsumexp(0)
+        total = total.movedim(terms["y"][1], -1)
+        return total.reshape(-1, len(x), total.shape[-1]).logsumexp(0)
+
+    def by_draw(self, points: Points, x: Tensor) -> np.ndarray:
+        def at(point: dict[str, Tensor]) -> Tensor:
+            with Fixed(point):
+                return self.log_joint(x, None)
+
+        with isolated():
+            return map_over(at, as_tensors(points), n_points(points)).transpose(0, 1).numpy()
+
+
+class RowTarget(Target):
+    description = "the model"
+
+    def __init__(self, model: RowModel, x: Tensor, codes: Tensor, weights: Tensor) -> None:
+        """A code of -1 is an unlabeled row."""
+        self.model, self.n_cells = model, 4 * x.numel()
+        labelled = codes >= 0
+        self.x, self.y, self.weights = x[labelled], codes[labelled], weights[labelled]
+        self.unlabeled, self.unlabeled_weights = x[~labelled], weights[~labelled]
+
+    def sample_parameters(self) -> None:
+        self.model.row_terms(self.x[:2], self.y[:2])
+
+    def __call__(self) -> Tensor:
+        with Fixed({}) as parameters:
+            total = self.weights @ self.model.log_joint(self.x, self.y)
+        if len(self.unlabeled):
+            with (
+                poutine.block(),
+                Fixed({name: site["value"] for name, site in parameters.sites.items()}),
+            ):
+                total = total + self.unlabeled_weights @ self.model.log_joint(
+                    self.unlabeled, None
+                ).logsumexp(-1)
+        return total
+
+    def monitored(self, points: Points) -> Points:
+        if not self.model.layout.has_mixture:
+            return points
+        rows = slice(None, None, max(len(self.x) // _PROBE_ROWS, 1))
+        log_joint = self.model.by_draw(points, self.x[rows])
+        return {"log_joint": log_joint[np.arange(len(log_joint)), :, self.y[rows].numpy()].T}
+
+    def blame(self) -> str:
+        terms = self.model.row_terms(self.x, self.y)
+        bad = [name for name, (log_prob, _) in terms.items() if not log_prob.isfinite().all()]
+        return f"site {bad[0]!r}" if bad else self.description
+
+
+@dataclass(frozen=True)
+class RowFit(Fit):
+    model: RowModel
+    classes: Levels
+    class_weights: np.ndarray
+    plan: Plan
+    seed: int
+    outcome: Outcome
+    site_axes: Axes
+
+    @property
+    def thread_safe(self) -> bool:
+        return False
+
+    def log_joint(self, table: Table, unseen: Unseen, whole: bool = True) -> np.ndarray:
+        points = for_prediction(self.outcome.points)
+        total = np.empty((len(table), len(self.classes)))
+        for rows in spans(
+            len(table), 2**22 // (n_points(points) * len(self.classes) * table.n_columns)
+        ):
+            total[rows] = log_sum_exp(self._score(points, table[rows], unseen), axis=1)
+        return total - math.log(n_points(points))
+
+    def by_draw(self, points: Points) -> Scorer:
+        return partial(self._score, points)
+
+    def _score(self, points: Points, table: Table, unseen: Unseen) -> np.ndarray:
+        x = self.encode(table, unseen)
+        log_joint = self.model.by_draw(points, x)
+        undefined = np.isnan(log_joint).any(axis=(1, 2))
+        if undefined.any():
+            raise ValueError(
+                f"The model's log density is NaN for row {table.row_numbers[int(undefined.argmax())]}. "
+                "It must fill and mask missing cells itself, and its support must cover the others."
+            )
+        return log_joint
+
+    def draws(self, n_draws: int, seed: int | None = None) -> Points:
+        return thinned(self.outcome.points, 1 if self.plan.is_point else n_draws)
+
+    def encode(self, table: Table, unseen: Unseen) -> Tensor:
+        return as_tensor(table)
+
+    def axes(self) -> Axes:
+        return self.site_axes
+
+
+def as_tensor(table: Table) -> Tensor:
+    return torch.from_numpy(
+        np.array(dense(read_numbers(table, np.arange(table.n_columns))), order="C")
+    )
+
+
+def fit_rows(
+    function: Callable[..., Any],
+    table: Table,
+    codes: np.ndarray,
+    weights: np.ndarray,
+    classes: Levels,
+    plan: Plan,
+    seed: int,
+) -> RowFit:
+    if plan.engine is None:
+        raise ValueError("A hand-written model has no exact posterior. Use inference='auto'.")
+    kept = torch.from_numpy(weights > 0)
+    x, y = as_tensor(table)[kept], torch.tensor(codes)[kept]
+    features = [table.name(column) for column in range(table.n_columns)]
+    layout, axes = check_contract(function, x[y >= 0], y[y >= 0], classes, features)
+    model = RowModel(function, layout)
+    outcome = run_engine(RowTarget(model, x, y, torch.tensor(weights)[kept]), plan, seed)
+    warn_once(outcome.problems)
+    return RowFit(model, classes, np.bincount(codes + 1, weights)[1:], plan, seed, outcome, axes)

@@ -1,0 +1,44 @@
+"""MAP, or maximum likelihood, by L-BFGS on the Pyro model."""
+
+from genclf.inference.optimise import Optimum, minimise, starting_vectors
+from genclf.inference.potential import Potential
+from genclf.inference.settings import MAP
+from genclf.inference.target import Outcome, Target
+from genclf.runtime.progress import progress_bar
+
+_TOLERANCE = 1e-6  # posterior standard deviations
+_GOOD_ENOUGH = 1e-2
+
+
+def run(target: Target, settings: MAP, seed: int, priors: bool = True) -> Outcome:
+    potential = Potential.of(target, jacobian=False, priors=priors)
+    with progress_bar("Optimising", None) as advance:
+        optima = [
+            minimise(potential, vector, _TOLERANCE, settings.max_steps, advance)
+            for vector in starting_vectors(potential, seed)
+        ]
+    best = min(optima, key=lambda optimum: (optimum.distance > _GOOD_ENOUGH, optimum.value))
+    return Outcome(potential.points(best.vector[None]), problems=_problems(potential, best))
+
+
+def _problems(potential: Potential, optimum: Optimum) -> tuple[str, ...]:
+    whitening = optimum.whitening
+    step = (whitening.vectors(whitening.slopes(optimum.gradient)) - optimum.vector).abs()
+    if optimum.distance > _GOOD_ENOUGH:
+        site = potential.site_of(int(whitening.slopes(optimum.gradient).abs().argmax()))
+        return (
+            f"The optimiser did not converge, least of all at site {site!r}. Raise "
+            "MAP(max_steps=...), or use inference='nuts': a hierarchical model often has no mode.",
+        )
+    # Towards a boundary the slope fades while Newton's step stays long.
+    running = (step > 0.2) & (optimum.vector.abs() > 8) & (optimum.curvature.abs() < 1e-6)
+    for coordinate in running.nonzero().flatten().tolist():
+        site = potential.site_of(coordinate)
+        if not potential.values_at(optimum.vector)[site].equal(
+            potential.split(optimum.vector)[site]
+        ):
+            return (
+                f"The mode is on the boundary of site {site!r}. Give it a prior that vanishes "
+                "there, or use inference='nuts'.",
+            )
+    return ()

@@ -1,0 +1,35 @@
+"""The log marginal likelihood of a conjugate model."""
+
+from genclf.inference.block_fit import BlockFit
+from genclf.inference.closed_form import check_has_exact_posterior
+from genclf.likelihoods.collapse import log_likelihood
+from genclf.likelihoods.priors import GammaPrior, GaussianPrior
+from genclf.likelihoods.tracing import Fixed, as_tensors, take
+from genclf.runtime.pyro_state import isolated
+
+
+def log_marginal_likelihood(fit: BlockFit) -> float:
+    """At any parameter value, it is likelihood times prior over posterior."""
+    if fit.plan.name == "mle" or fit.used_unlabeled:
+        raise ValueError("A marginal likelihood needs priors, and a label for every row.")
+    total = 0.0
+    for block in (*fit.model.blocks, *fit.model.idle_blocks):
+        prior = getattr(block.likelihood, "prior", GaussianPrior)
+        if prior is not GaussianPrior and not isinstance(prior, GaussianPrior | GammaPrior):
+            raise ValueError(
+                f"Block {block.name!r} has a flat prior or one scaled from these same rows, under "
+                "which a marginal likelihood means nothing. State a GaussianPrior or GammaPrior, or "
+                "compare models with loo."
+            )
+        if block.program is None:
+            continue
+        check_has_exact_posterior(block)
+        posterior = block.program.update(block.statistics)
+        point = as_tensors(take(posterior.draw(1, seed=0), 0))
+        with isolated():
+            with Fixed(point) as before:
+                total += float(log_likelihood(block.statistics)(block.program()))
+            with Fixed(point) as after:
+                posterior()
+            total += float(before.log_prob() - after.log_prob())
+    return total

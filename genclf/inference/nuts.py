@@ -1,0 +1,149 @@
+"""Pyro's NUTS: dispersed starts, a short warm-up, and draws until the chains agree."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from genclf.inference.chains import StackedChains
+from genclf.inference.compiled import compiled_gradients
+from genclf.inference.diagnostics import Mixing
+from genclf.inference.laplace import laplace
+from genclf.inference.optimise import Optimum
+from genclf.inference.potential import Gradients, Potential
+from genclf.inference.settings import NUTS
+from genclf.inference.target import Outcome, Target
+from genclf.likelihoods.tracing import Points
+from genclf.runtime.progress import progress_bar
+
+WANTED_ESS = 1000
+LOW_ESS = 400
+MAX_R_HAT = 1.01
+_FIRST_DRAWS = 1600  # of all chains together
+_MAX_DRAWS = 2000  # of each
+_WINDOWS = (15, 25, 40, 70, 130)
+_STEP_TUNING = 20
+_RETRIES = 2
+_MARGIN = 0.001  # below the limit on R-hat, as other programs round and rank a little differently
+
+Advance = Callable[[], None]
+
+
+def run(target: Target, settings: NUTS, seed: int) -> Outcome:
+    potential, optimum = laplace(target, seed)
+    n_chains = settings.chains or (8 if target.n_cells + 8 * potential.size < 8000 else 4)
+    gradients = compiled_gradients(potential, optimum.vector.expand(n_chains, -1).clone())
+    white = _dispersed(gradients, optimum, n_chains)
+    chains = StackedChains(gradients, optimum.whitening, white, settings.max_tree_depth)
+    with progress_bar("Warming up", settings.warmup) as advance:
+        _warm_up(chains, settings, advance)
+    for retries_left in range(_RETRIES, -1, -1):
+        with progress_bar("Sampling", settings.draws) as advance:
+            outcome = _sample(chains, potential, settings, advance, give_up=retries_left > 0)
+        if outcome:
+            return outcome
+        chains.rescale_step(0.6)
+    raise AssertionError("the last attempt never gives up")
+
+
+def _dispersed(gradients: Gradients, optimum: Optimum, n_chains: int) -> Tensor:
+    """Wider than the Laplace approximation, but pulled in where that is far too hopeful."""
+    white = 1.3 * torch.randn(n_chains, len(optimum.vector))
+    for _ in range(30):
+        excess = gradients(optimum.whitening.vectors(white))[0] - optimum.value
+        too_far = excess > 2 * white.shape[1] + 10
+        if not too_far.any():
+            break
+        white[too_far] *= 0.7
+    return white
+
+
+def _warm_up(chains: StackedChains, settings: NUTS, advance: Advance) -> None:
+    def tune(n_steps: int) -> tuple[list[Tensor], list[Tensor]]:
+        whites, slopes = [], []
+        for step in range(n_steps):
+            miss = chains.step()["acceptance_rate"] - settings.target_accept
+            chains.rescale_step(math.exp(miss / (1 + step) ** 0.6))
+            whites.append(chains.white)
+            slopes.append(chains.slopes)
+            advance()
+        return whites, slopes
+
+    windows, last = _WINDOWS, _STEP_TUNING
+    if settings.warmup is not None:
+        windows = tuple(settings.warmup * share // 100 for share in (15, 25, 40))
+        last = settings.warmup - sum(windows)
+    for index, length in enumerate(windows):
+        whites, slopes = tune(length)
+        if length >= 10:
+            settled = slice(length // 3 if index == 0 else 0, None)
+            whitening, change = chains.whitening.refined(
+                torch.cat(whites[settled]), torch.cat(slopes[settled])
+            )
+            chains.rewhiten(whitening)
+            if settings.warmup is None and index > 0 and change < 0.4:
+                break
+    tune(last)
+
+
+def _sample(
+    chains: StackedChains, potential: Potential, settings: NUTS, advance: Advance, give_up: bool
+) -> Outcome | None:
+    """None if a trajectory diverges and `give_up` allows another try with smaller steps."""
+    n_chains, whites, reports = len(chains.white), [], []
+    wanted = settings.draws or min(max(_FIRST_DRAWS // n_chains, 200), _MAX_DRAWS)
+    while True:
+        while len(whites) < wanted:
+            reports.append(chains.step())
+            whites.append(chains.white)
+            advance()
+            if give_up and reports[-1]["diverging"].any():
+                return None
+        points = potential.points(
+            chains.whitening.vectors(torch.stack(whites, dim=1).flatten(0, 1))
+        )
+        mixing = Mixing.of(potential.target.monitored(points), n_chains)
+        shortfall = max(
+            WANTED_ESS * 1.03 / mixing.ess, (mixing.r_hat - 1) / (MAX_R_HAT - _MARGIN - 1)
+        )
+        hopeless = wanted >= 600 and shortfall * wanted > 5 * _MAX_DRAWS
+        if settings.draws or shortfall <= 1 or wanted == _MAX_DRAWS or hopeless:
+            return _outcome(points, reports, mixing, n_chains)
+        wanted = min(int(wanted * np.clip(1.05 * shortfall, 1.15, 2.0)), _MAX_DRAWS)
+
+
+def _outcome(
+    points: Points, reports: list[dict[str, Any]], mixing: Mixing, n_chains: int
+) -> Outcome:
+    stats = {
+        name: np.stack([np.broadcast_to(report[name], n_chains) for report in reports], axis=1)
+        for name in reports[0]
+    }
+    divergences, problems = int(stats["diverging"].sum()), []
+    if divergences:
+        problems.append(
+            f"NUTS had {divergences} divergences. Raise NUTS(target_accept=0.95), or use priors "
+            "that keep scales away from zero."
+        )
+    if not mixing.r_hat <= MAX_R_HAT:
+        problems.append(
+            f"The chains disagree: R-hat is {mixing.r_hat:.3f} at {mixing.r_hat_site!r}."
+        )
+    if mixing.ess < LOW_ESS:
+        problems.append(
+            f"The effective sample size (ESS) is only {mixing.ess:.0f} at {mixing.ess_site!r}."
+        )
+    if len(problems) > bool(divergences):
+        problems.append(
+            "Raise NUTS(draws=..., warmup=...), and check that the priors suit the data's units "
+            "and identify every parameter."
+        )
+    diagnostics = {
+        "max_r_hat": mixing.r_hat,
+        "min_ess_bulk": mixing.ess,
+        "divergences": divergences,
+    }
+    return Outcome(points, n_chains, stats, diagnostics, tuple(problems))

@@ -1,0 +1,47 @@
+"""What the numerical methods fit, and what they give back."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+
+import numpy as np
+from torch import Tensor
+
+from genclf.likelihoods.tracing import Points
+
+
+class Target(ABC):
+    description: str  # for errors
+    n_cells: int  # how many numbers each evaluation reads
+
+    @abstractmethod
+    def __call__(self) -> Tensor:
+        """Sample the parameter sites with Pyro, and return the log likelihood of the data."""
+
+    @abstractmethod
+    def sample_parameters(self) -> object:
+        """The same sites, without the cost of the data."""
+
+    def starts(self, seed: int) -> Points:
+        """Plausible values for some of the sites."""
+        return {}
+
+    def may_recentre(self, site: str) -> bool:
+        """False for a site whose geometry is known to be good as written."""
+        return True
+
+    def monitored(self, points: Points) -> Points:
+        """The quantities whose chains should agree: the sites, unless their labels can switch."""
+        return points
+
+    def blame(self) -> str:
+        """Where the log likelihood is not finite, under the handlers now in force."""
+        return self.description
+
+
+@dataclass(frozen=True)
+class Outcome:
+    points: Points  # one point, or chain after chain of draws
+    n_chains: int = 1
+    sample_stats: dict[str, np.ndarray] = field(default_factory=dict)  # each (chains, draws)
+    diagnostics: dict[str, float] = field(default_factory=dict)
+    problems: tuple[str, ...] = ()  # sentences for the ConvergenceWarning

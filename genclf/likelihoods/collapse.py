@@ -1,0 +1,154 @@
+"""The log likelihood of all training rows from their statistics, at a cost that ignores how many.
+
+Built-in families and a user's own come through here alike, by the distribution they return.
+"""
+
+import math
+from collections.abc import Callable
+from functools import singledispatch
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch import distributions as dist
+
+from genclf.distributions.inverse_wishart import invert_root, log_det_of_root
+from genclf.distributions.joint_table import JointTable, marginals
+from genclf.distributions.observed import log_cells, log_terms
+from genclf.likelihoods.program import tensors
+from genclf.statistics.base import Statistics
+from genclf.statistics.moments import Moments
+from genclf.statistics.rows import Rows
+from genclf.statistics.scatter import Scatter
+from genclf.statistics.sums import Sums
+from genclf.statistics.tallies import Combinations, Tally
+
+LogLikelihood = Callable[[Any], Tensor]  # of the distribution that a program returns
+_LOG_2PI = math.log(2 * math.pi)
+
+
+@singledispatch
+def log_likelihood(statistics: Statistics) -> LogLikelihood:
+    raise NotImplementedError
+
+
+@log_likelihood.register
+def _(statistics: Moments) -> LogLikelihood:
+    count, mean, scatter = tensors(statistics.count, statistics.mean, statistics.scatter)
+
+    def of(normal: dist.Normal | dist.LogNormal) -> Tensor:
+        squares = (scatter + count * (mean - normal.loc).square()) / normal.scale.square()
+        total = -(squares / 2 + count * (normal.scale.log() + _LOG_2PI / 2)).sum()
+        return total - (count * mean).sum() if isinstance(normal, dist.LogNormal) else total
+
+    return of
+
+
+@log_likelihood.register
+def _(statistics: Scatter) -> LogLikelihood:
+    count, mean, scatter = tensors(statistics.count, statistics.mean, statistics.scatter)
+    width = mean.shape[1]
+
+    def of(normal: dist.MultivariateNormal) -> Tensor:
+        root = normal.scale_tril[: len(scatter)]  # one matrix if pooled
+        whitener, log_det = invert_root(root), log_det_of_root(root).expand(len(mean))
+        distance = (whitener * (mean - normal.loc)[:, None]).sum(-1).square().sum(-1)
+        total = (whitener @ scatter * whitener).sum()
+        total = total + (count * (distance + log_det + width * _LOG_2PI)).sum()
+        if statistics.incomplete:
+            total = total + _incomplete_deviance(statistics, normal.loc, whitener, log_det)
+        return -total / 2
+
+    return of
+
+
+def _incomplete_deviance(
+    statistics: Scatter, loc: Tensor, whitener: Tensor, log_det: Tensor
+) -> Tensor:
+    rows = statistics.incomplete
+    assert rows
+    values, observed, weights = tensors(
+        np.nan_to_num(rows.values), ~np.isnan(rows.values), rows.labels.row_weights
+    )
+    codes = torch.tensor(rows.labels.codes)
+    precision, residual = whitener.mT @ whitener, (values - loc[codes]) * observed
+    pulls = residual @ precision  # (covariances, rows, features)
+    pull = pulls[0] if statistics.pooled else pulls[codes, torch.arange(len(codes))]
+    distance, extra_log_det = statistics.gaps.corrections(precision, pull)
+    constant = log_det[codes] + extra_log_det + observed.sum(-1) * _LOG_2PI
+    return (weights * ((residual * pull).sum(-1) + distance + constant)).sum()
+
+
+@log_likelihood.register
+def _(statistics: Sums) -> LogLikelihood:
+    count, total = tensors(statistics.count, statistics.total)
+
+    def of(family: Any) -> Tensor:
+        if isinstance(family, dist.Bernoulli):
+            terms = total * family.logits - count * torch.nn.functional.softplus(
+                family.logits, threshold=40
+            )
+        elif isinstance(family, dist.Multinomial):
+            terms = total * family.logits
+        elif isinstance(family, dist.Poisson):
+            terms = total * family.rate.log() - count * family.rate
+        elif isinstance(family, dist.Exponential):
+            terms = count * family.rate.log() - total * family.rate
+        else:  # Gamma, whose sums are of x and then of log x
+            shape, rate = family.concentration, family.rate
+            of_x, of_log_x = total.chunk(2, dim=1)
+            n_cells = count[:, : of_x.shape[1]]
+            terms = (
+                n_cells * (shape * rate.log() - shape.lgamma())
+                + (shape - 1) * of_log_x
+                - rate * of_x
+            )
+        return terms.sum() + statistics.log_base
+
+    return of
+
+
+@log_likelihood.register
+def _(statistics: Tally) -> LogLikelihood:
+    counts = torch.nn.utils.rnn.pad_sequence([part.T for part in tensors(*statistics.counts)])
+    counts = counts.permute(2, 1, 0)  # (classes, features, levels)
+    return lambda categorical: (counts * categorical.logits[..., : counts.shape[2]]).sum()
+
+
+@log_likelihood.register
+def _(statistics: Combinations) -> LogLikelihood:
+    cells = statistics.cells
+    (weights,), codes = tensors(cells.labels.row_weights), torch.tensor(cells.labels.codes)
+
+    def of(table: JointTable) -> Tensor:
+        probability = marginals(table.probs, table.sizes, cells.values)[
+            codes, torch.arange(len(codes))
+        ]
+        return (weights * probability.log()).sum()
+
+    return of
+
+
+@log_likelihood.register
+def _(statistics: Rows) -> LogLikelihood:
+    # Laying each class's rows in its own lane lets them broadcast against the batch of classes,
+    # so no row is scored under another class and no parameter is indexed by row.
+    codes, n_classes = statistics.labels.codes, statistics.labels.n_classes
+    sizes, order = np.bincount(codes, minlength=n_classes), codes.argsort(kind="stable")
+    depth = np.arange(sizes.max())[:, None]
+    lanes = order[(sizes.cumsum() - sizes + depth % np.maximum(sizes, 1)).clip(max=len(codes) - 1)]
+    values, weights = tensors(
+        statistics.values[lanes], statistics.labels.row_weights[lanes] * (depth < sizes)
+    )
+    incomplete = bool(values.isnan().any())
+
+    def of(per_class: Any) -> Tensor:
+        if not per_class.event_shape:
+            return (weights[..., None] * log_cells(per_class, values)).sum()
+        if incomplete:
+            rows, row_weights = tensors(statistics.values, statistics.labels.row_weights)
+            return row_weights @ log_terms(per_class, rows)[np.arange(len(codes)), codes, 0]
+        return (weights * per_class.log_prob(values)).sum()
+
+    return of

@@ -1,0 +1,114 @@
+"""One table over all combinations of categorical features."""
+
+from dataclasses import dataclass, replace
+from itertools import product
+from typing import Any, Self
+
+import numpy as np
+import pyro
+import pyro.distributions as dist
+
+from genclf.data.cells import Coded
+from genclf.data.labels import Labels
+from genclf.densities.base import Density
+from genclf.densities.tables import JointLookup
+from genclf.distributions.joint_table import JointTable, patterns
+from genclf.likelihoods import dirichlet
+from genclf.likelihoods.base import CLASS_AXIS, Axes, Block, Declaration
+from genclf.likelihoods.program import Conjugate, as_classes, tensors, with_own_class
+from genclf.likelihoods.tracing import Points
+from genclf.statistics.base import ratio
+from genclf.statistics.tallies import Combinations, check_joint_size
+
+
+@dataclass(frozen=True)
+class DirichletJoint(Conjugate):
+    concentration: np.ndarray  # (classes, combinations)
+    sizes: tuple[int, ...]  # each feature's number of levels
+
+    factorises = False
+
+    def __call__(self) -> Any:
+        (concentration,) = tensors(self.concentration)
+        with pyro.plate("class", len(concentration), dim=-1):
+            probs = pyro.sample("probs", dist.Dirichlet(concentration))
+        return JointTable(probs, self.sizes)
+
+    def update(self, statistics: Combinations) -> Self:
+        return self._plus_expected(statistics, np.ones_like(self.concentration))
+
+    def _plus_expected(self, statistics: Combinations, probs: np.ndarray) -> Self:
+        """Each row is shared among the cells that agree with it, in proportion to `probs`."""
+        labels, shaped = statistics.cells.labels, probs.reshape(len(probs), *self.sizes)
+        share = np.zeros_like(shaped)
+        for rows, axes, cells in patterns(self.sizes, statistics.cells.values):
+            if len(axes) == len(self.sizes):
+                continue  # a row with nothing observed
+            marginal = shaped.sum(axis=tuple(axes), keepdims=True)
+            places = labels.codes[rows] * marginal[0].size + cells
+            counts = np.bincount(places, labels.row_weights[rows], marginal.size)
+            share += ratio(counts.reshape(marginal.shape), marginal)
+        return replace(self, concentration=self.concentration + probs * share.reshape(probs.shape))
+
+    def em_step(self, statistics: Combinations, posterior: Self | None) -> tuple[Self, float]:
+        if posterior is None:
+            return self.update(statistics), np.inf
+        at_mode = self.concentration.min() >= 1  # else there is no mode
+        updated = self._plus_expected(statistics, posterior._probs(at_mode))
+        return updated, float(np.abs(updated.concentration / posterior.concentration - 1).max())
+
+    def without_prior(self) -> Self:
+        return replace(self, concentration=np.ones_like(self.concentration))
+
+    def _probs(self, at_mode: bool) -> np.ndarray:
+        return dirichlet.normalised(dirichlet.pseudo_counts(self.concentration, at_mode))
+
+    def mode(self) -> Points:
+        return {"probs": self._probs(at_mode=True)[None]}
+
+    def check_interior(self) -> None:
+        dirichlet.check_interior(self.concentration)
+
+    def density(self, points: Points) -> Density:
+        return JointLookup(as_classes(points["probs"]), self.sizes)
+
+    def predictive(self) -> Density:
+        return JointLookup(self._probs(at_mode=False), self.sizes)
+
+    def leave_out(self, values: np.ndarray, codes: np.ndarray, at_mode: bool) -> np.ndarray:
+        weights = dirichlet.pseudo_counts(self.concentration, at_mode)
+        agreeing = JointLookup(weights, self.sizes).probability(values)[
+            np.arange(len(codes)), codes
+        ]
+        own = dirichlet.log_share_without_one(agreeing, weights.sum(axis=1)[codes])
+        return with_own_class(
+            JointLookup(self._probs(at_mode), self.sizes).log_prob(values), codes, own
+        )
+
+
+class JointCategorical(dirichlet.Smoothed):
+    """Categorical features with one probability for every combination of their levels.
+
+    Args:
+        concentration: Of the Dirichlet prior over the combinations.
+    """
+
+    kind = "category"
+    has_term_per_feature = False
+
+    def reduce(self, cells: Coded, labels: Labels) -> Combinations:
+        return Combinations.of(cells, labels)
+
+    def bind(self, declaration: Declaration, statistics: Combinations) -> Block:
+        return Block.of_categories(declaration, statistics, self._program)
+
+    def _program(self, statistics: Combinations) -> DirichletJoint:
+        n_classes, sizes = statistics.cells.labels.n_classes, tuple(map(len, statistics.levels))
+        check_joint_size(n_classes, statistics.levels)
+        return DirichletJoint(
+            np.full((n_classes, np.prod(sizes)), float(self.concentration)), sizes
+        )
+
+    def axes(self, block: Block) -> Axes:
+        cells = [", ".join(map(str, cell)) for cell in product(*block.statistics.levels)]
+        return {"probs": (CLASS_AXIS, ("combination", cells))}

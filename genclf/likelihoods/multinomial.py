@@ -1,0 +1,101 @@
+"""Counts that share out each row's total, such as the words of a document."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pyro
+import pyro.distributions as dist
+from scipy import sparse
+from scipy.special import gammaln, xlogy
+
+from genclf.data.cells import read_numbers, refuse, split_missing
+from genclf.data.labels import Labels
+from genclf.data.table import Matrix, Table
+from genclf.densities.base import Density
+from genclf.densities.counts import DirichletMultinomials, Multinomials, log_arrangements, row_sums
+from genclf.likelihoods import dirichlet
+from genclf.likelihoods.base import CLASS_AXIS, Axes, Block, Declaration
+from genclf.likelihoods.default_prior import COUNT_CONCENTRATION
+from genclf.likelihoods.program import Conjugate, as_classes, tensors, with_own_class
+from genclf.likelihoods.tracing import Points
+from genclf.statistics.sums import Sums
+
+
+@dataclass(frozen=True)
+class DirichletShares(Conjugate):
+    concentration: np.ndarray  # (classes, features)
+
+    factorises = False
+
+    def __call__(self) -> Any:
+        (concentration,) = tensors(self.concentration)
+        with pyro.plate("class", len(concentration), dim=-1):
+            probs = pyro.sample("probs", dist.Dirichlet(concentration))
+        return dist.Multinomial(logits=probs.log(), validate_args=False)  # for any total
+
+    def update(self, statistics: Sums) -> Self:
+        return replace(self, concentration=self.concentration + statistics.total)
+
+    def without_prior(self) -> Self:
+        return replace(self, concentration=np.ones_like(self.concentration))
+
+    def mode(self) -> Points:
+        return {
+            "probs": dirichlet.normalised(dirichlet.pseudo_counts(self.concentration, True))[None]
+        }
+
+    def check_interior(self) -> None:
+        dirichlet.check_interior(self.concentration)
+
+    def density(self, points: Points) -> Density:
+        return Multinomials(as_classes(points["probs"]))
+
+    def predictive(self) -> Density:
+        return DirichletMultinomials(self.concentration)
+
+    def leave_out(self, values: Matrix, codes: np.ndarray, at_mode: bool) -> np.ndarray:
+        weights = dirichlet.pseudo_counts(self.concentration, at_mode)
+        filled, missing = split_missing(values)
+        cells, lengths = sparse.coo_array(filled), row_sums(filled)[:, 0]
+        left = np.maximum(weights[codes[cells.row], cells.col] - cells.data, 0.0)
+        masses = Multinomials(weights).observed_mass(missing)
+        mass = np.broadcast_to(masses, (len(codes), len(weights)))[np.arange(len(codes)), codes]
+        if at_mode:
+            parts, whole = (
+                xlogy(cells.data, left),
+                xlogy(lengths, np.maximum(mass - lengths, 1e-300)),
+            )
+        else:
+            parts = gammaln(left + cells.data) - gammaln(left)
+            whole = gammaln(mass) - gammaln(mass - lengths)
+        evidence = (self.plug_in() if at_mode else self.predictive()).evidence(values)
+        return with_own_class(evidence, codes, np.bincount(cells.row, parts, len(codes)) - whole)
+
+
+class Multinomial(dirichlet.Smoothed):
+    """Counts given their row's total, dense or sparse. Fractions such as tf-idf are accepted.
+
+    Args:
+        concentration: Of the Dirichlet prior over the features.
+    """
+
+    def __init__(self, concentration: float = COUNT_CONCENTRATION) -> None:
+        self.concentration = concentration
+
+    def numbers(self, table: Table, columns: np.ndarray) -> Matrix:
+        values = read_numbers(table, columns)
+        problem = "Counts cannot be negative. Correct it, or use Normal for measurements."
+        refuse(lambda cells: cells < 0, values, table, columns, problem)
+        return values
+
+    def reduce(self, cells: Matrix, labels: Labels) -> Sums:
+        counts = split_missing(cells)[0]
+        return Sums.of(counts, labels, float(labels.row_weights @ log_arrangements(counts)[:, 0]))
+
+    def bind(self, declaration: Declaration, statistics: Sums) -> Block:
+        concentration = np.broadcast_to(float(self.concentration), statistics.total.shape)
+        return Block(declaration, DirichletShares(concentration), statistics)
+
+    def axes(self, block: Block) -> Axes:
+        return {"probs": (CLASS_AXIS, block.feature_axis)}

@@ -1,0 +1,134 @@
+"""Independent counts."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pyro
+import pyro.distributions as dist
+from scipy import sparse
+from scipy.special import xlogy
+
+from genclf.data.cells import read_numbers, refuse, split_missing
+from genclf.data.labels import Labels
+from genclf.data.table import Matrix, Table
+from genclf.densities.base import Density
+from genclf.densities.counts import (
+    NegativeBinomials,
+    Rates,
+    log_factorials,
+    log_negative_binomial,
+    row_sums,
+)
+from genclf.likelihoods.base import CLASS_AXIS, Axes, Block, Declaration, Likelihood
+from genclf.likelihoods.priors import GammaPrior, per_feature
+from genclf.likelihoods.program import (
+    USE_A_PRIOR,
+    Conjugate,
+    as_classes,
+    require,
+    tensors,
+    with_own_class,
+)
+from genclf.likelihoods.tracing import Points
+from genclf.statistics.sums import Sums
+
+
+@dataclass(frozen=True)
+class GammaRates(Conjugate):
+    shape: np.ndarray  # (classes, features), as is rate
+    rate: np.ndarray
+
+    factorises = True
+
+    def __call__(self) -> Any:
+        shape, rate = tensors(self.shape, self.rate)
+        with (
+            pyro.plate("class", shape.shape[0], dim=-2),
+            pyro.plate("feature", shape.shape[1], dim=-1),
+        ):
+            mean_count = pyro.sample("rate", dist.Gamma(shape, rate))
+        return dist.Poisson(mean_count)
+
+    def update(self, statistics: Sums) -> Self:
+        rate = self.rate + statistics.count
+        require(rate > 0, "no cell is observed", USE_A_PRIOR)
+        return replace(self, shape=self.shape + statistics.total, rate=rate)
+
+    def without_prior(self) -> Self:
+        return replace(self, shape=np.ones_like(self.shape), rate=np.zeros_like(self.rate))
+
+    def mode(self) -> Points:
+        return {"rate": ((self.shape - 1) / self.rate)[None]}
+
+    def check_interior(self) -> None:
+        remedy = "Use a prior shape above 1, or inference='exact'."
+        require(self.shape > 1, "the MAP is on the boundary, with a rate of zero", remedy)
+
+    def density(self, points: Points) -> Density:
+        return Rates(as_classes(points["rate"]))
+
+    def predictive(self) -> Density:
+        return NegativeBinomials(self.shape, self.rate)
+
+    def leave_out(self, values: Matrix, codes: np.ndarray, at_mode: bool) -> np.ndarray:
+        require(self.rate > 1, "one row cannot be left out", USE_A_PRIOR)
+
+        def log_term(count: Any, shape: np.ndarray, rate: np.ndarray) -> np.ndarray:
+            if not at_mode:
+                return log_negative_binomial(count, shape, rate)
+            mode = np.maximum(shape - 1, 0.0) / rate
+            return xlogy(count, mode) - mode
+
+        # Score a row of zeros, then correct the cells that are not.
+        filled, missing = split_missing(values)
+        at_zero = log_term(0.0, self.shape, self.rate - 1)
+        own = at_zero.sum(axis=1)[codes]
+        if missing is not None:
+            own -= (missing @ at_zero.T)[np.arange(len(codes)), codes]
+        cells = sparse.coo_array(filled)
+        at = codes[cells.row], cells.col
+        corrections = (
+            log_term(cells.data, self.shape[at] - cells.data, self.rate[at] - 1) - at_zero[at]
+        )
+        own += np.bincount(cells.row, corrections, len(codes))
+        evidence = (self.plug_in() if at_mode else self.predictive()).evidence(values)
+        return with_own_class(evidence, codes, own)
+
+
+class Poisson(Likelihood):
+    """Independent whole counts, dense or sparse.
+
+    Args:
+        prior: A `GammaPrior`. The default has shape 2 and its mode at the feature's mean count.
+    """
+
+    def __init__(self, prior: GammaPrior | None = None) -> None:
+        self.prior = prior
+
+    def numbers(self, table: Table, columns: np.ndarray) -> Matrix:
+        values = read_numbers(table, columns)
+        problem = "Poisson needs whole counts that are not negative. Correct it, or use Normal."
+        refuse(
+            lambda cells: (cells < 0) | (cells > np.floor(cells)), values, table, columns, problem
+        )
+        return values
+
+    def reduce(self, cells: Matrix, labels: Labels) -> Sums:
+        factorials = row_sums(log_factorials(split_missing(cells)[0]))[:, 0]
+        return Sums.of(cells, labels, -float(labels.row_weights @ factorials))
+
+    def bind(self, declaration: Declaration, statistics: Sums) -> Block:
+        size = statistics.total.shape
+        if isinstance(self.prior, GammaPrior):
+            shape, rate = (per_feature(self.prior, field, size[1]) for field in ("shape", "rate"))
+        elif self.prior is None:
+            shape = np.array(2.0)
+            rate = (statistics.count.sum(axis=0) + 1) / (statistics.total.sum(axis=0) + 1)
+        else:
+            raise ValueError(f"Poisson's prior must be None or a GammaPrior, not {self.prior!r}.")
+        program = GammaRates(np.broadcast_to(shape, size), np.broadcast_to(rate, size))
+        return Block(declaration, program, statistics)
+
+    def axes(self, block: Block) -> Axes:
+        return {"rate": (CLASS_AXIS, block.feature_axis)}

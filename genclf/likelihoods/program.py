@@ -1,0 +1,133 @@
+"""A program samples a block's parameters and returns one distribution per class."""
+
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pyro
+import torch
+from pyro import poutine
+
+from genclf.data.table import Matrix
+from genclf.densities.base import Density
+from genclf.likelihoods.tracing import Points, latent_sites
+from genclf.runtime.pyro_state import isolated
+
+_EM_TOLERANCE = 1e-9
+_EM_GOOD_ENOUGH = 1e-5
+_EM_MAX_STEPS = 2000
+
+
+class Degenerate(Exception):
+    """An estimate does not exist. The block turns the indices into names for the user."""
+
+    def __init__(self, problem: str, remedy: str, label: int | None, feature: int | None) -> None:
+        self.problem, self.remedy, self.label, self.feature = problem, remedy, label, feature
+
+
+def require(holds: np.ndarray, problem: str, remedy: str, shared: bool = False) -> None:
+    """`holds` is (classes, features) or (classes,)."""
+    if not holds.all():
+        label, *feature = np.argwhere(~holds)[0].tolist()
+        raise Degenerate(problem, remedy, None if shared else label, next(iter(feature), None))
+
+
+USE_A_PRIOR = "Use the default prior with inference='auto' or 'map', or add rows."
+
+
+class Program(ABC):
+    """Parameters never depend on rows, which is what lets the data collapse to statistics."""
+
+    # Whether the posterior is independent across features; None if it must be found out.
+    factorises: ClassVar[bool | None] = None
+
+    @abstractmethod
+    def __call__(self) -> Any:
+        """The Pyro program. Its result has batch shape (classes,) or (classes, features)."""
+
+    @abstractmethod
+    def density(self, points: Points) -> Density:
+        """log p(x | class, point), where each (point, class) counts as a class."""
+
+    def starts(self, statistics: Any, seed: int) -> Points | None:
+        """Plausible points from which to optimise."""
+        return None
+
+    def relabel(self, points: Points) -> Points:
+        """Undo label switching among draws, in programs that have it."""
+        return points
+
+
+class Conjugate(Program):
+    """A prior whose posterior has the same form, and so is a program too."""
+
+    @abstractmethod
+    def update(self, statistics: Any) -> Self:
+        """The posterior, given complete statistics."""
+
+    @abstractmethod
+    def without_prior(self) -> Self:
+        """The improper prior of constant density, whose posterior mode is the MLE."""
+
+    @abstractmethod
+    def mode(self) -> Points: ...
+
+    def plug_in(self) -> Density:
+        """The density at the mode."""
+        return self.density(self.mode())
+
+    def check_interior(self) -> None:
+        """Raise Degenerate if the mode is on the boundary, where a MAP makes no sense."""
+
+    @abstractmethod
+    def predictive(self) -> Density: ...
+
+    @abstractmethod
+    def leave_out(self, values: Matrix, codes: np.ndarray, at_mode: bool) -> np.ndarray:
+        """Each training row's evidence (rows, classes), with that row taken out of this posterior."""
+
+    def em_step(self, statistics: Any, posterior: Self | None) -> tuple[Self, float]:
+        """The posterior given expected statistics at the last one's mode, and how far it moved."""
+        raise NotImplementedError
+
+    def solve(self, statistics: Any, tolerance: float = _EM_TOLERANCE) -> tuple[Self, bool]:
+        """The posterior, approximated by EM if there are gaps, and whether that converged."""
+        if not statistics.has_gaps:
+            return self.update(statistics), True
+        posterior, last_change = self.em_step(statistics, None)
+        for _ in range(_EM_MAX_STEPS):
+            posterior, change = self.em_step(statistics, posterior)
+            at_rounding_error = last_change <= change < _EM_GOOD_ENOUGH / 10
+            if change < tolerance or at_rounding_error:
+                break
+            last_change = change
+        return posterior, change < max(tolerance, _EM_GOOD_ENOUGH)
+
+    def draw(self, n_draws: int, seed: int) -> Points:
+        with isolated(seed):
+            shapes = {name: site["value"].shape for name, site in self._sample().items()}
+            with pyro.plate("draw", n_draws, dim=-3):
+                sites = self._sample()
+        return {
+            name: sites[name]["value"].reshape(n_draws, *shapes[name]).numpy() for name in sites
+        }
+
+    def _sample(self) -> dict[str, Any]:
+        return latent_sites(poutine.trace(self).get_trace())
+
+    def starts(self, statistics: Any, seed: int) -> Points:
+        return self.solve(statistics)[0].draw(1, seed)
+
+
+def tensors(*arrays: Any) -> list[torch.Tensor]:
+    return [torch.tensor(array, dtype=torch.float64) for array in arrays]
+
+
+def as_classes(array: np.ndarray) -> np.ndarray:
+    """Merge the leading (points, classes) axes."""
+    return array.reshape(-1, *array.shape[2:])
+
+
+def with_own_class(evidence: np.ndarray, codes: np.ndarray, own: np.ndarray) -> np.ndarray:
+    evidence[np.arange(len(codes)), codes] = own
+    return evidence

@@ -1,0 +1,139 @@
+"""Run Pyro programs at given parameter values."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+import torch
+from pyro import poutine
+from pyro.poutine.messenger import Messenger
+from pyro.poutine.util import site_is_subsample
+from torch import Tensor
+from torch.distributions import biject_to, constraints
+from torch.utils._pytree import tree_map
+
+from genclf.distributions.inverse_wishart import covariance_matrices
+from genclf.runtime.pyro_state import isolated
+
+Points = dict[str, np.ndarray]  # site name -> (points, *site shape)
+
+
+def is_latent(site: dict[str, Any]) -> bool:
+    return site["type"] == "sample" and not site["is_observed"] and not site_is_subsample(site)
+
+
+def latent_sites(trace: Any) -> dict[str, Any]:
+    return {name: site for name, site in trace.nodes.items() if is_latent(site)}
+
+
+def site_log_prob(site: dict[str, Any]) -> Tensor:
+    """Scaled and masked, but not summed. Pyro's own sum cannot be vectorised by vmap."""
+    log_prob = site["fn"].log_prob(site["value"])
+    if site["mask"] is not None:
+        log_prob = torch.where(torch.as_tensor(site["mask"]), log_prob, 0.0)
+    return (
+        log_prob
+        if isinstance(site["scale"], float) and site["scale"] == 1
+        else log_prob * site["scale"]
+    )
+
+
+class Prefixed(Messenger):
+    """Put a block's name before its sites and plates."""
+
+    def __init__(self, name: str) -> None:
+        self.prefix = f"{name}_"
+
+    def _pyro_sample(self, site: dict[str, Any]) -> None:
+        site["name"] = self.prefix + site["name"]
+        frames = site["cond_indep_stack"]
+        site["cond_indep_stack"] = tuple(f._replace(name=self.prefix + f.name) for f in frames)
+
+
+class Fixed(Messenger):
+    """Give sites these values, and keep every site that has a density."""
+
+    def __init__(self, point: dict[str, Tensor]) -> None:
+        self.point = point
+        self.sites: dict[str, dict[str, Any]] = {}
+
+    def _pyro_sample(self, site: dict[str, Any]) -> None:
+        if is_latent(site) and site["name"] in self.point:
+            site["value"] = self.point[site["name"]]
+
+    def _pyro_post_sample(self, site: dict[str, Any]) -> None:
+        if not site_is_subsample(site):
+            self.sites[site["name"]] = site
+
+    def log_prob(self) -> Any:
+        return sum(site_log_prob(site).sum() for site in self.sites.values())
+
+
+def n_points(points: Points) -> int:
+    return len(next(iter(points.values()))) if points else 1
+
+
+def take(points: Points, which: Any) -> Points:
+    return {name: values[which] for name, values in points.items()}
+
+
+def as_tensors(points: Points) -> dict[str, Tensor]:
+    return {name: torch.tensor(values) for name, values in points.items()}
+
+
+def map_over(function: Callable[[Any], Any], inputs: Any, size: int) -> Any:
+    """`function` of each of `size` stacked inputs: at once, or in turn if it branches on values."""
+    if size > 1:
+        try:
+            return torch.func.vmap(function)(inputs)
+        except RuntimeError:
+            pass
+    results = [function(tree_map(lambda stack, i=i: stack[i], inputs)) for i in range(size)]
+    return tree_map(lambda *parts: torch.stack(parts), *results)
+
+
+def at_points(program: Callable[[], Any], points: Points, use: Callable[[Any], Any]) -> Any:
+    """`use` of the program's result at each point, stacked."""
+
+    def at(point: dict[str, Tensor]) -> Any:
+        with Fixed(point):
+            return use(program())
+
+    return map_over(at, as_tensors(points), n_points(points))
+
+
+class _Plausible(Messenger):
+    """Run a program without drawing from its priors, which may be improper or very wide."""
+
+    def _pyro_sample(self, site: dict[str, Any]) -> None:
+        if is_latent(site) and site["value"] is None and not site["fn"].support.is_discrete:
+            transform = unconstraining(site["fn"].support)
+            site["value"] = transform(torch.zeros(transform.inverse_shape(site["fn"].shape())))
+
+
+def unconstraining(support: Any) -> Any:
+    """The bijection from real numbers onto a support."""
+    base = support
+    while isinstance(base, constraints.independent):
+        base = base.base_constraint
+    return biject_to(covariance_matrices if base is constraints.positive_definite else support)
+
+
+def probe(program: Callable[..., Any], *args: Any) -> tuple[Any, Any]:
+    """One trace of a program, and its result."""
+    with isolated(), poutine.trace() as tracer, _Plausible():
+        result = program(*args)
+    return tracer.trace, result
+
+
+def check_parameter_sites(sites: Iterable[dict[str, Any]]) -> None:
+    """Refuse sites that MAP, SVI and NUTS cannot all fit."""
+    for site in sites:
+        name = site["name"]
+        if site["type"] == "param":
+            raise ValueError(f"Site {name!r} is a pyro.param. Give it a prior with pyro.sample.")
+        if is_latent(site) and site["fn"].support.is_discrete:
+            raise ValueError(
+                f"Site {name!r} is a discrete parameter, which has no gradient. Sum it out, for "
+                "example with MixtureSameFamily."
+            )

@@ -1,0 +1,102 @@
+"""Marginalise missing cells of a Gaussian, for any number of missingness patterns at once.
+
+With precision P and missing set m, the marginal needs only the small block P[m, m]. So rows are
+batched by how many cells they lack, and each pattern's block is factorised once.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from genclf.data.columns import distinct_rows
+from genclf.runtime.threads import spans
+
+_BATCH_CELLS = 2**17
+
+
+class Batch(NamedTuple):
+    rows: Tensor  # (rows,)
+    pattern: Tensor  # (rows,): an index into the next two
+    covariance: Tensor  # (patterns,): which precision matrix applies
+    features: Tensor  # (patterns, missing)
+
+
+@dataclass(frozen=True)
+class Gaps:
+    batches: tuple[Batch, ...]
+
+    @classmethod
+    def of(cls, missing: np.ndarray, covariances: np.ndarray | None = None) -> Self:
+        which = np.zeros(len(missing), dtype=np.intp) if covariances is None else covariances
+        group, example = distinct_rows(np.column_stack([which, np.packbits(missing, axis=1)]))
+        n_missing = missing.sum(axis=1)
+        batches = []
+        for size in np.unique(n_missing[n_missing > 0]):
+            rows = np.flatnonzero(n_missing == size)
+            rows = rows[group[rows].argsort(kind="stable")]
+            groups, counts = np.unique(group[rows], return_counts=True)
+            # A pattern that is common and wide gets its own batch, which needs no copy per row.
+            common = np.repeat(counts * size**2 > _BATCH_CELLS // 4, counts)
+            pieces = [rows[group[rows] == index] for index in np.unique(group[rows[common]])]
+            rest = rows[~common]
+            pieces += [rest[span] for span in spans(len(rest), _BATCH_CELLS // size**2)]
+            for piece in pieces:
+                groups, pattern = np.unique(group[piece], return_inverse=True)
+                features = missing[example[groups]].nonzero()[1].reshape(-1, size)
+                parts = piece, pattern, which[example[groups]], features
+                batches.append(Batch(*map(torch.from_numpy, parts)))
+        return cls(tuple(batches))
+
+    def condition(
+        self, precision: Tensor, pull: Tensor
+    ) -> Iterator[tuple[Batch, Tensor, Tensor, Tensor]]:
+        """Condition each batch's missing cells on its observed ones.
+
+        `precision` is (..., covariances, features, features). `pull` is (..., rows, features):
+        the precision times each residual, with zeros for its missing cells. Yields the batch,
+        the missing cells' expected residuals (..., rows, missing), their covariance
+        (..., patterns, missing, missing) and its log determinant (..., patterns).
+        """
+        for batch in self.batches:
+            features = batch.features
+            block = precision[
+                ..., batch.covariance[:, None, None], features[:, :, None], features[:, None, :]
+            ]
+            covariance, log_det = _invert(block)
+            local = pull[..., batch.rows[:, None], features[batch.pattern]]
+            if len(features) == 1:
+                expected = -local @ covariance[..., 0, :, :]
+            else:
+                expected = -(covariance[..., batch.pattern, :, :] * local[..., None, :]).sum(-1)
+            yield batch, expected, covariance, -log_det
+
+    def corrections(self, precision: Tensor, pull: Tensor) -> tuple[Tensor, Tensor]:
+        """What to add to the zero-filled rows' squared distance and log determinant: (..., rows)."""
+        zeros = torch.zeros_like(pull[..., 0])
+        rows, distances, log_dets = [], [], []
+        for batch, expected, _, log_det in self.condition(precision, pull):
+            local = pull[..., batch.rows[:, None], batch.features[batch.pattern]]
+            rows.append(batch.rows)
+            distances.append((expected * local).sum(-1))
+            log_dets.append(-log_det[..., batch.pattern].expand_as(distances[-1]))
+        if not rows:
+            return zeros, zeros
+        index = torch.cat(rows)
+        return (
+            zeros.index_add(-1, index, torch.cat(distances, -1)),
+            zeros.index_add(-1, index, torch.cat(log_dets, -1)),
+        )
+
+
+def _invert(block: Tensor) -> tuple[Tensor, Tensor]:
+    """The inverse and log determinant of positive definite matrices."""
+    if block.shape[-1] == 1:
+        return 1 / block, block[..., 0, 0].log()
+    root = torch.linalg.cholesky_ex(block).L
+    identity = torch.eye(block.shape[-1], dtype=block.dtype)
+    inverse_root = torch.linalg.solve_triangular(root, identity, upper=False)
+    return inverse_root.mT @ inverse_root, 2 * root.diagonal(dim1=-2, dim2=-1).log().sum(-1)

@@ -1,0 +1,163 @@
+"""Count, mean and centred scatter matrix of each class, with missing cells."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from genclf.data.cells import sum_of_squares
+from genclf.data.columns import distinct_rows
+from genclf.data.labels import Labels
+from genclf.data.limits import MAX_COVARIANCE_CELLS, MAX_COVARIANCE_WIDTH
+from genclf.statistics.base import Statistics, ratio, regrouped
+from genclf.statistics.gaps import Gaps
+from genclf.statistics.moments import Moments
+from genclf.statistics.rows import Rows
+
+
+@dataclass(frozen=True)
+class Scatter(Statistics):
+    count: np.ndarray  # (classes,): complete rows only, as are mean and scatter
+    mean: np.ndarray  # (classes, features)
+    scatter: np.ndarray  # (classes, features, features); one matrix for all if pooled
+    pooled: bool
+    incomplete: Rows | None = None  # points with the moments of each class and missingness pattern
+
+    @classmethod
+    def of(cls, values: np.ndarray, labels: Labels, pooled: bool = False) -> Self:
+        n_classes, width = labels.n_classes, values.shape[1]
+        values, incomplete = np.ascontiguousarray(values), None
+        if math.isnan(sum_of_squares(values)):
+            n_missing = np.isnan(values).sum(axis=1)
+            partial = (n_missing > 0) & (n_missing < width)
+            incomplete = _condense(Rows.of(values[partial], labels[partial]))
+            values, labels = values[n_missing == 0], labels[n_missing == 0]
+
+        order = labels.codes.astype(np.int16).argsort(kind="stable")  # a radix sort
+        ends = np.bincount(labels.codes, minlength=n_classes).cumsum()
+        deviations = values.take(order, axis=0, mode="clip")
+        weights = labels.row_weights.take(order)
+        mean = np.zeros((n_classes, width))
+        scatter = np.zeros((0 if pooled else n_classes, width, width))
+        for label, rows in enumerate(map(slice, [0, *ends], ends)):
+            part = deviations[rows]
+            if labels.counts[label] > 0:
+                mean[label] = _centre(part, weights[rows])
+            if labels.weights is not None:
+                part *= np.sqrt(weights[rows, None])
+            if not pooled:
+                np.matmul(part.T, part, out=scatter[label])
+        scatter = (deviations.T @ deviations)[None] if pooled else scatter
+        return cls(labels.counts, mean, scatter, pooled, incomplete)
+
+    def __add__(self, other: Self) -> Self:
+        count = self.count + other.count
+        step, share = other.mean - self.mean, ratio(other.count, count)
+        scatter = outer_products(step, self.count * share, self.pooled)
+        scatter += self.scatter
+        scatter += other.scatter
+        incomplete = self.incomplete or other.incomplete
+        if self.incomplete and other.incomplete:
+            incomplete = _condense(self.incomplete + other.incomplete)
+        return type(self)(
+            count, self.mean + share[:, None] * step, scatter, self.pooled, incomplete
+        )
+
+    def regroup(self, sources: np.ndarray) -> Self:
+        if self.pooled:
+            scatter = self.scatter * (sources >= 0).any()
+        else:
+            check_covariance_size(len(sources), self.mean.shape[1])
+            scatter = regrouped(self.scatter, sources)
+        incomplete = self.incomplete and self.incomplete.regroup(sources)
+        count, mean = regrouped(self.count, sources), regrouped(self.mean, sources)
+        incomplete = incomplete if incomplete and incomplete.size else None
+        return type(self)(count, mean, scatter, self.pooled, incomplete)
+
+    def select(self, features: np.ndarray) -> Self:
+        scatter = self.scatter[:, features][:, :, features]
+        kept = replace(self, mean=self.mean[:, features], scatter=scatter, incomplete=None)
+        if not self.incomplete:
+            return kept
+        rows = self.incomplete  # some may now be complete, or empty
+        return kept + self.of(rows.values[:, features], rows.labels, self.pooled)
+
+    @property
+    def n_classes(self) -> int:
+        return len(self.count)
+
+    @property
+    def size(self) -> int:
+        return self.scatter.size + (self.incomplete.size if self.incomplete else 0)
+
+    @property
+    def has_gaps(self) -> bool:
+        return self.incomplete is not None
+
+    @cached_property
+    def moments(self) -> Moments:
+        """Each feature on its own, from all its observed cells. Pooled scatter is shared out."""
+        count = self.count[:, None].repeat(self.mean.shape[1], axis=1)
+        squares = self.scatter.diagonal(axis1=1, axis2=2)
+        squares = squares * ratio(count, count.sum(axis=0)) if self.pooled else squares
+        moments = Moments(count, self.mean, squares)
+        rows = self.incomplete
+        return moments + Moments.of(rows.values, rows.labels) if rows else moments
+
+    @cached_property
+    def gaps(self) -> Gaps:
+        assert self.incomplete
+        covariances = None if self.pooled else self.incomplete.labels.codes
+        return Gaps.of(np.isnan(self.incomplete.values), covariances)
+
+
+def outer_products(vectors: np.ndarray, weights: np.ndarray, pooled: bool) -> np.ndarray:
+    """Each class's weighted outer product, or their sum: (classes or 1, features, features)."""
+    scaled = vectors * np.sqrt(weights)[:, None]
+    return (scaled.T @ scaled)[None] if pooled else scaled[:, :, None] * scaled[:, None, :]
+
+
+def check_covariance_size(n_covariances: int, width: int) -> None:
+    if width > MAX_COVARIANCE_WIDTH or n_covariances * width**2 > MAX_COVARIANCE_CELLS:
+        raise ValueError(
+            f"{n_covariances:,} covariance matrices of {width:,} features are past the limit of "
+            f"{MAX_COVARIANCE_WIDTH:,} features and {MAX_COVARIANCE_CELLS:,} cells. Use fewer "
+            "features, a shared covariance (LDA) or NaiveBayes."
+        )
+
+
+def _centre(rows: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Subtract the weighted mean in place, and return it. A constant column becomes exactly 0."""
+    origin = rows[weights.argmax()].copy()
+    rows -= origin
+    offset = weights @ rows / weights.sum()
+    rows -= offset
+    return origin + offset
+
+
+def _condense(rows: Rows) -> Rows | None:
+    """Swap each large group of one class and pattern for a few points with the same moments."""
+    if not rows.size:
+        return None
+    observed, codes, weights = ~np.isnan(rows.values), rows.labels.codes, rows.labels.row_weights
+    group, example = distinct_rows(np.column_stack([codes, np.packbits(observed, axis=1)]))
+    sizes, widths = np.bincount(group), observed[example].sum(axis=1)
+    large = sizes > 2 * widths
+    if not large.any():
+        return rows
+    order, ends, small = group.argsort(kind="stable"), sizes.cumsum(), ~large[group]
+    parts = [(rows.values[small], codes[small], weights[small])]
+    for index in np.flatnonzero(large):
+        members, width = order[ends[index] - sizes[index] : ends[index]], widths[index]
+        features, weight = observed[members[0]], weights[members]
+        cells = rows.values[members][:, features]
+        mean = _centre(cells, weight)
+        root = np.linalg.qr(cells * np.sqrt(weight * width / weight.sum())[:, None], mode="r")
+        points = np.full((2 * width, len(features)), np.nan)
+        points[:, features] = mean + np.concatenate([root, -root])
+        shares = np.full(2 * width, weight.sum() / (2 * width))
+        parts.append((points, np.full(2 * width, codes[members[0]]), shares))
+    values, codes, weights = map(np.concatenate, zip(*parts, strict=True))
+    return Rows(values, Labels(codes, weights, rows.labels.n_classes))
