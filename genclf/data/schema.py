@@ -66,9 +66,9 @@ def select_columns(selection: Any, table: Table, X: Any) -> np.ndarray:
     """Positions from names, positions, a slice, a mask, or a function of X that gives those."""
     if callable(selection):
         selection = selection(X)
-    if isinstance(selection, np.ndarray) and selection.dtype.kind == "i":
-        if len(selection) and 0 <= selection.min() <= selection.max() < table.n_columns:
-            return selection.astype(np.intp)
+    is_positions = isinstance(selection, np.ndarray) and selection.dtype.kind == "i"
+    if is_positions and ((selection >= 0) & (selection < table.n_columns)).all():
+        return selection.astype(np.intp).ravel()
     everything = np.arange(table.n_columns)
     place = {name: column for column, name in enumerate(table.names or ())}
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from genclf.data.labels import Labels
 from genclf.data.table import Table
 from genclf.densities.mixtures import DrawAverage, log_sum_exp
 from genclf.inference.block_target import BlockTarget
@@ -18,12 +19,14 @@ from genclf.inference.fit import PREDICTIVE_DRAWS, Fit, Scorer, for_prediction
 from genclf.inference.semi_supervised import Unlabeled, expectation_maximisation
 from genclf.inference.settings import Plan
 from genclf.inference.target import Outcome
+from genclf.inference.training_rows import check_block
 from genclf.likelihoods.base import Axes, Block, Unseen
 from genclf.likelihoods.label import LabelPrior
 from genclf.likelihoods.program import Conjugate
 from genclf.likelihoods.tracing import Points, n_points
 from genclf.model import Model, points_of
 from genclf.runtime.threads import spans
+from genclf.statistics.moments import Moments
 from genclf.statistics.rows import Rows
 
 
@@ -97,14 +100,21 @@ class BlockFit(Fit):
     def axes(self) -> Axes:
         return self.model.axes()
 
+    def _check_features(self, table: Table, labels: Labels) -> None:
+        for block in self.model.blocks[1:]:
+            check_block(block, table, labels)
+
     def with_label_prior(self, label_prior: LabelPrior) -> "BlockFit":
         model = self.model.with_label_prior(label_prior)
         label = solve(model.blocks[0], self.plan, self.classes)
         return replace(self, model=model, estimates=(label, *self.estimates[1:]))
 
     def without_rows(self) -> "BlockFit":
+        """Only their moments stay, by which to know them again."""
         blocks = tuple(
-            replace(block, statistics=None) if isinstance(block.statistics, Rows) else block
+            replace(block, statistics=Moments.of(rows.values, rows.labels))
+            if isinstance(rows := block.statistics, Rows)
+            else block
             for block in self.model.blocks
         )
         estimates = tuple(replace(e, block=b) for e, b in zip(self.estimates, blocks, strict=True))

@@ -10,9 +10,11 @@ import torch
 
 from genclf.data.cells import UnseenCategoryWarning
 from genclf.data.columns import Levels
+from genclf.data.labels import Labels, class_indices
 from genclf.data.table import Table
 from genclf.inference.settings import Plan
 from genclf.inference.target import Outcome
+from genclf.inference.training_rows import check_class_counts, labelled
 from genclf.likelihoods.base import Axes, Unseen
 from genclf.likelihoods.tracing import Points, n_points, take
 from genclf.runtime.threads import map_in_order, spans
@@ -53,6 +55,17 @@ class Fit(ABC):
 
     @abstractmethod
     def axes(self) -> Axes: ...
+
+    @abstractmethod
+    def _check_features(self, table: Table, labels: Labels) -> None: ...
+
+    def check_training_rows(self, table: Table, y: Any) -> np.ndarray:
+        """Each row's class index (-1 if unlabeled), once the rows match the fit's statistics."""
+        codes = class_indices(y, self.classes, len(table), allow_missing=True)
+        labels = labelled(codes, len(self.classes))
+        check_class_counts(labels, self.class_weights, self.classes)
+        self._check_features(table, labels)
+        return codes
 
     def map_rows(
         self,

@@ -14,6 +14,7 @@ from torch import Tensor
 
 from genclf.data.cells import dense, read_numbers
 from genclf.data.columns import Levels
+from genclf.data.labels import Labels
 from genclf.data.table import Table
 from genclf.densities.mixtures import log_sum_exp
 from genclf.inference.contract import Layout, check_contract
@@ -21,10 +22,12 @@ from genclf.inference.engines import run_engine, warn_once
 from genclf.inference.fit import Fit, Scorer, for_prediction, thinned
 from genclf.inference.settings import Plan
 from genclf.inference.target import Outcome, Target
+from genclf.inference.training_rows import check_features
 from genclf.likelihoods.base import Axes, Unseen
 from genclf.likelihoods.tracing import Fixed, Points, as_tensors, map_over, n_points, site_log_prob
 from genclf.runtime.pyro_state import float64, isolated
 from genclf.runtime.threads import spans
+from genclf.statistics.moments import Moments
 
 _PROBE_ROWS = 20
 
@@ -123,6 +126,7 @@ class RowFit(Fit):
     seed: int
     outcome: Outcome
     site_axes: Axes
+    moments: Moments  # of the training rows, by which to know them again
 
     @property
     def thread_safe(self) -> bool:
@@ -160,6 +164,10 @@ class RowFit(Fit):
     def axes(self) -> Axes:
         return self.site_axes
 
+    def _check_features(self, table: Table, labels: Labels) -> None:
+        names = [table.name(column) for column in range(table.n_columns)]
+        check_features(self.moments, Moments.of(as_tensor(table).numpy(), labels), names)
+
 
 def as_tensor(table: Table) -> Tensor:
     return torch.from_numpy(
@@ -185,4 +193,6 @@ def fit_rows(
     model = RowModel(function, layout)
     outcome = run_engine(RowTarget(model, x, y, torch.tensor(weights)[kept]), plan, seed)
     warn_once(outcome.problems)
-    return RowFit(model, classes, np.bincount(codes + 1, weights)[1:], plan, seed, outcome, axes)
+    labels = Labels(codes.clip(min=0), weights * (codes >= 0), len(classes))
+    moments = Moments.of(as_tensor(table).numpy(), labels)
+    return RowFit(model, classes, labels.counts, plan, seed, outcome, axes, moments)

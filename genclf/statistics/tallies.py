@@ -108,6 +108,10 @@ class Combinations(Statistics):
         return self.cells.size
 
     @property
+    def margins(self) -> Tally:
+        return Tally.of(Coded(self.cells.values, self.levels), self.cells.labels)
+
+    @property
     def has_gaps(self) -> bool:
         missing = self.cells.values[:, [len(found) > 1 for found in self.levels]] < 0
         return bool((missing.any(axis=1) & ~missing.all(axis=1)).any())
