@@ -1,6 +1,7 @@
 """A file to predict for: each column is read as the model was fitted on it."""
 
 import unicodedata
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -10,6 +11,7 @@ from genclf.cli.reading import cells as spelling
 from genclf.cli.reading.source import find_column
 from genclf.cli.reading.survey import Survey
 from genclf.cli.reading.table import Column, Table, Watch, open_source, settle_decimals, unwatched
+from genclf.data.cells import UnseenCategoryWarning
 
 
 def read_for_prediction(
@@ -32,7 +34,7 @@ def read_for_prediction(
     columns = []
     for name, i in positions.items():
         if kinds[name] == "category":
-            known = _known_category(categories.get(name, ()))
+            known = _known_category(name, categories[name])
             columns.append(Column(name, i, "category", missing=frozenset(), value_of=known))
         else:
             columns.append(Column(name, i, kinds[name], decimals.get(i, ".")))
@@ -40,21 +42,27 @@ def read_for_prediction(
     return Table(source, columns, watch, keep_gaps=len(source.names) == len(kinds))
 
 
-def _known_category(levels: Sequence[Any]) -> Callable[[str], Any]:
+def _known_category(name: str, levels: Sequence[Any]) -> Callable[[str], Any]:
     """From a cell to the category that it spells, which can be a number or a truth value."""
     exact = {unicodedata.normalize("NFC", str(level)): level for level in levels}
     alike: dict[Any, list[Any]] = {}
     for level in levels:
         alike.setdefault(_meaning(str(level)), []).append(level)
+    warned = False
 
     def category(cell: str) -> Any:
+        nonlocal warned
         if cell in exact:
             return exact[cell]
         if cell in spelling.MISSING:
             return None
         if len(found := alike.get(_meaning(cell), [])) == 1:
             return found[0]
-        return None if cell.lower() in spelling.MISSING_AMONG_NUMBERS else cell
+        if not warned and cell.lower() not in spelling.MISSING_AMONG_NUMBERS:
+            warned = True
+            message = f"Column {name!r} has categories that the model never saw, such as {cell!r}."
+            warnings.warn(f"{message} They count as missing.", UnseenCategoryWarning, stacklevel=1)
+        return None
 
     return category
 

@@ -62,9 +62,11 @@ class Table:
     notes: dict[str, str] = field(default_factory=dict)  # how each column of the file was read
 
     def frames(self, activity: str = "Reading") -> Iterator[pd.DataFrame]:
+        """The batches, indexed by where each row is in the file."""
         batches = self.source.batches([column.position for column in self.columns], self.keep_gaps)
         for batch in self.watch(batches, activity):
-            yield pd.DataFrame({column.name: column.read(batch) for column in self.columns})
+            columns = {column.name: column.read(batch) for column in self.columns}
+            yield pd.DataFrame(columns).set_axis(batch.rows)
 
 
 def open_source(path: Path, expected: Sequence[str]) -> Source:

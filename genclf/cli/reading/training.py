@@ -32,10 +32,7 @@ class TrainingTable:
     table: Table
     target: str
     rows: int
-
-    @property
-    def text(self) -> list[str]:
-        return [column.name for column in self.table.columns if column.kind == "text"]
+    declared: dict[str, list[str]]  # the classifiers' `text` and `categorical` arguments
 
     def batches(self, activity: str = "Reading") -> Iterator[tuple[pd.DataFrame, pd.Series]]:
         for frame in self.table.frames(activity):
@@ -107,7 +104,12 @@ def read_training(
     if len(table.columns) == 1:
         others = [f"; {name!r} is {note}" for name, note in table.notes.items() if name != target]
         raise ValueError(f"The file has no column to learn from{''.join(others[:3])}.")
-    return TrainingTable(table, source.names[label], labels.rows)
+    arguments = {
+        argument: names
+        for argument, kind in (("text", "text"), ("categorical", "category"))
+        if (names := [source.names[i] for i in surveys if declared.get(i) == kind])
+    }
+    return TrainingTable(table, source.names[label], labels.rows, arguments)
 
 
 def _declared(source: Source, **names_by_kind: Sequence[str]) -> dict[int, str]:

@@ -12,9 +12,9 @@ def read(path, kinds, categories=None):
 @pytest.mark.parametrize(
     ("levels", "cells", "expected"),
     [
-        (["01", "1", "x"], ["1", "01", "1.0"], ["1", "01", "1.0"]),
+        (["01", "1", "x"], ["1", "01"], ["1", "01"]),
         (["01", "02"], ["1", "2.0", "NA"], ["01", "02", None]),
-        ([1, 2], ["1", "2.0", "3"], [1, 2, "3"]),
+        ([1, 2], ["1", "2.0"], [1, 2]),
         ([False, True], ["true", "FALSE"], [True, False]),
         (["true", "false", "maybe"], ["true", "false"], ["true", "false"]),
         (["NA", "none", "EU"], ["NA", "none", "eu", "-"], ["NA", "none", "EU", None]),
@@ -23,6 +23,13 @@ def read(path, kinds, categories=None):
 def test_cells_become_the_categories_of_the_fit(write, levels, cells, expected):
     path = write("\n".join(["code", *cells]))
     assert read(path, {"code": "category"}, {"code": levels}) == {"code": expected}
+
+
+def test_an_unseen_or_ambiguous_category_is_missing(write):
+    with pytest.warns(UserWarning, match="'code'.*'1.0'") as caught:
+        found = read(write("code\n1.0\n3\n01\n"), {"code": "category"}, {"code": ["01", "1"]})
+    assert found == {"code": [None, None, "01"]}
+    assert len(caught) == 1
 
 
 def test_columns_are_found_by_name_and_extra_ones_are_ignored(write):

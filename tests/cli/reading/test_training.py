@@ -171,7 +171,7 @@ def test_kinds_and_declarations(write):
         "pain": ["None", "some", "None"],
         "note": ["hi there", "bye", None],
     }
-    assert data.text == ["note"]
+    assert data.declared == {"text": ["note"], "categorical": ["code"]}
     assert data.table.notes["flag"] == "boolean, 1 missing"
     assert "id" in read_training(path, "y", numeric=["id"], drop=["note,junk"]).whole()[0]
 
