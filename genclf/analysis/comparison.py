@@ -36,6 +36,7 @@ class Comparison(pd.DataFrame):
 @dataclass(frozen=True)
 class CrossValidation:
     task: Task
+    seed: int
     models: dict[Any, Any]
     splits: list[Split]
     table: Comparison
@@ -95,7 +96,8 @@ def cross_validate(
     tested = np.concatenate([test for _, test in splits])
     table = _table(results, tested if task.groups is None else task.groups[tested])
     predictions = {name: kept for name in table.index if (kept := results[name].predictions)}
-    return CrossValidation(task, models, splits, table, predictions, trials.warn(stacklevel=3))
+    trials.warn(stacklevel=3)
+    return CrossValidation(task, seed, models, splits, table, predictions, trials.messages)
 
 
 def _pooled(trials: list[Trial], n_splits: int) -> Trial:

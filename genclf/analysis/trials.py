@@ -4,13 +4,15 @@ import re
 import time
 import warnings
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, clone
+from sklearn.exceptions import NotFittedError
 from sklearn.utils import get_tags
+from sklearn.utils.validation import check_is_fitted
 
 from genclf.analysis.folds import Split, Task
 from genclf.analysis.scores import Predictions
@@ -58,11 +60,20 @@ def fresh_copy(model: Any, seed: int) -> Any:
     return model.set_params(**dict.fromkeys(unset, seed)) if unset else model
 
 
+def is_fitted(model: Any) -> bool:
+    try:
+        check_is_fitted(model)
+    except NotFittedError:
+        return False
+    return True
+
+
 @dataclass(frozen=True)
 class Trial:
     predictions: Predictions | None = None
     fit_seconds: float = np.nan
     failure: str = ""
+    model: Any = None  # kept only from a fit on all rows
 
 
 @dataclass
@@ -71,53 +82,69 @@ class Trials:
 
     task: Task
     seed: int
-    _caught: dict[tuple[type, str], tuple[Warning, dict[Any, None]]] = field(default_factory=dict)
+    _caught: dict[tuple[Any, str], tuple[Warning, dict[Any, None]]] = field(default_factory=dict)
 
     def run(self, name: Any, model: Any, split: Split) -> Trial:
+        return self._watched(name, lambda: self._test(self._fit(model, split[0]), *split))
+
+    def fit_on_all(self, name: Any, model: Any) -> Trial:
+        return self._watched(name, lambda: self._fit(model, np.arange(len(self.task))))
+
+    def _watched(self, name: Any, work: Callable[[], Trial]) -> Trial:
         with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always")
+            warnings.simplefilter("always")  # the user's own filters apply in `warn`
             try:
-                trial = self._fit_and_predict(fresh_copy(model, self.seed), *split)
+                trial = work()
             except Exception as error:
                 trial = Trial(failure=f"{type(error).__name__}: {' '.join(str(error).split())}")
         for each in caught:
             assert isinstance(each.message, Warning)
-            self.note(each.message, [name])
+            self._note(each.message, [name])
         return trial
 
-    def note(self, warning: Warning, names: Iterable[Any] = ()) -> None:
+    def _note(self, warning: Warning, names: Iterable[Any] = ()) -> None:
         kind = type(warning), _PARTICULARS.sub("", str(warning))
         self._caught.setdefault(kind, (warning, {}))[1].update(dict.fromkeys(names))
 
-    def warn(self, stacklevel: int) -> list[str]:
-        """Raise each distinct warning once, after the names of the models that gave it."""
-        for warning, names in self._caught.values():
-            if names:
-                warning.args = (f"{', '.join(map(str, names))}: {warning}",)
-            warnings.warn(warning, stacklevel=stacklevel + 1)
-        return [str(warning) for warning, _ in self._caught.values()]
+    @property
+    def messages(self) -> list[str]:
+        """Each distinct warning, with the models that gave it."""
+        return [
+            f"{warning} [{', '.join(map(str, names))}]" if names else str(warning)
+            for warning, names in self._caught.values()
+        ]
 
-    def _fit_and_predict(self, model: Any, train: np.ndarray, test: np.ndarray) -> Trial:
-        task = self.task
-        takes_labels = task.has_plain_labels or isinstance(model, Classifier)
+    def warn(self, stacklevel: int) -> None:
+        for (warning, _), message in zip(self._caught.values(), self.messages, strict=True):
+            named = type(warning).__new__(
+                type(warning), message
+            )  # __init__ may want other arguments
+            vars(named).update(vars(warning))
+            warnings.warn(named, stacklevel=stacklevel + 1)
+
+    def _takes_labels(self, model: Any) -> bool:
+        return self.task.has_plain_labels or isinstance(model, Classifier) or uses_unlabeled(model)
+
+    def _fit(self, model: Any, train: np.ndarray) -> Trial:
+        task, model = self.task, fresh_copy(model, self.seed)
         if uses_unlabeled(model):
-            takes_labels, y = True, task.y[train]
+            y = task.y[train]
         else:
             train = task.labelled(train)
-            y = task.labels[task.codes[train]] if takes_labels else task.codes[train]
-        classes = task.classes if takes_labels else tuple(range(len(task.classes)))
-        X, new = task.rows(train), task.rows(test)
-        if isinstance(model, BaseEstimator) and get_tags(model).input_tags.pairwise:
-            X, new = X[:, train], new[:, train]
-
+            y = task.labels[task.codes[train]] if self._takes_labels(model) else task.codes[train]
+        X = task.rows(train)[:, train] if _is_pairwise(model) else task.rows(train)
         start = time.perf_counter()
         model.fit(X, y)
-        seconds = time.perf_counter() - start
+        return Trial(fit_seconds=time.perf_counter() - start, model=model)
 
-        predictions = predictions_of(model, new, task.codes[test], classes)
+    def _test(self, fitted: Trial, train: np.ndarray, test: np.ndarray) -> Trial:
+        task, model = self.task, fitted.model
+        classes = task.classes if self._takes_labels(model) else tuple(range(len(task.classes)))
+        X = task.rows(test)[:, task.labelled(train)] if _is_pairwise(model) else task.rows(test)
+        predictions = predictions_of(model, X, task.codes[test], classes)
         learnable = np.isin(predictions.truth, task.codes[train])
         of_truth = np.where(learnable, predictions.of_truth, np.nan)
-        return Trial(replace(predictions, of_truth=of_truth), seconds)
+        return Trial(replace(predictions, of_truth=of_truth), fitted.fit_seconds)
 
     def note_unlearnable(self, splits: Iterable[Split]) -> None:
         """Warn of test rows whose class has no training row."""
@@ -131,7 +158,12 @@ class Trials:
                 f"{classes[:10]}{more}. They count as mistakes for every model, and are left out "
                 "of the log loss."
             )
-            self.note(UserWarning(message))
+            self._note(UserWarning(message))
+
+
+def _is_pairwise(model: Any) -> bool:
+    """Such as a precomputed kernel, whose columns are the training rows."""
+    return isinstance(model, BaseEstimator) and get_tags(model).input_tags.pairwise
 
 
 def predictions_of(model: Any, X: Any, truth: np.ndarray, classes: tuple[Any, ...]) -> Predictions:
