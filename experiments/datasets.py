@@ -1,8 +1,8 @@
 """The experiments' tables, by name.
 
 A table comes from GENCLF_REFERENCE_DIR/data (default ../shared/data) where its file exists, else
-from scikit-learn: bundled, or downloaded from OpenML. OpenML's column and class names differ from
-the files', so choose columns by type unless the table exists only as a file.
+from the copies bundled with genclf and scikit-learn, else from OpenML. Column and class names may
+differ between sources, so choose columns by type unless the table exists only as a file.
 """
 
 import os
@@ -11,6 +11,8 @@ from pathlib import Path
 
 import pandas as pd
 from sklearn import datasets
+
+import genclf as gc
 
 BUNDLED = {
     "digits": datasets.load_digits,
@@ -53,6 +55,8 @@ def load(name: str) -> tuple[pd.DataFrame, pd.Series]:
         # Only an empty cell is missing: "None" or "NA" may be a category or a message.
         X = pd.read_csv(path, keep_default_na=False, na_values=[""])
         y = X.pop("label")
+    elif name == "penguins":
+        X, y = gc.load_penguins()
     elif name in BUNDLED:
         bunch = BUNDLED[name](as_frame=True)
         X, y = bunch.data, bunch.target.map(dict(enumerate(bunch.target_names)))

@@ -39,6 +39,10 @@ def test_tables_that_cannot_be_had_are_named_and_skipped(capsys):
     assert "Skipped sonar" in printed
 
 
+def test_penguins_need_no_file():
+    assert datasets.load("penguins")[0].shape == (344, 7)
+
+
 @pytest.mark.parametrize(
     ("name", "numeric", "other", "labels"),
     [
