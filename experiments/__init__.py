@@ -1,0 +1,1 @@
+"""Seeded scripts that reproduce the lecture and its papers on genclf's public interface."""
