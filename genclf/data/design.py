@@ -76,7 +76,8 @@ class Design:
 
         The matrix may be the user's own memory.
         """
-        parts, unseen = self._numbers(table) if len(self.numbers) else [], {}
+        parts = self._numbers(table) if len(self.numbers) else []
+        unseen: dict[int, Any] = {}
         if len(self.categories):
             one_hot, unseen = self._one_hot(table)
             parts.append(one_hot)

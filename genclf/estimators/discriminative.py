@@ -147,10 +147,10 @@ class DiscriminativeClassifier(Classifier, ABC):
         self._record(schema, classes)
 
     def _declared_kinds(self, table: Table, X: Any) -> dict[int, Kind]:
-        text, categorical = (
-            [] if selection is None else select_columns(selection, table, X).tolist()
-            for selection in (self.text, self.categorical)
-        )
+        def chosen(selection: Any) -> list[int]:
+            return [] if selection is None else select_columns(selection, table, X).tolist()
+
+        text, categorical = chosen(self.text), chosen(self.categorical)
         if both := set(text) & set(categorical):
             name = table.name(min(both))
             raise ValueError(f"Column {name!r} is listed as text and as categorical. Choose one.")

@@ -36,7 +36,7 @@ def minimise(loss: LogisticLoss, tol: float, max_iter: int) -> tuple[np.ndarray,
 
     for iteration in range(1, max_iter + 1):
         if iteration % period == 0:
-            exact = _exact_inverse(loss, point.parameters)
+            exact = _exact_inverse(loss, point.parameters, float(np.linalg.norm(point.gradient)))
             history.clear()
         if exact:
             step = -_quasi_newton(point.gradient, history, exact)
@@ -48,7 +48,7 @@ def minimise(loss: LogisticLoss, tol: float, max_iter: int) -> tuple[np.ndarray,
         # A short last step needs no check, and closes the gap as much as the one before did.
         if exact and abs(step).max() < 0.01 and gap * gap <= enough * max(gap, last_gap / 10):
             return point.parameters + step, iteration, True
-        if gap <= enough / 10:
+        if min(gap, point.value) <= enough / 10:
             return point.parameters, iteration, True
         last_gap = gap
         following = _line_search(loss, point, step, slope)
@@ -67,7 +67,7 @@ def _start(loss: LogisticLoss, period: float) -> tuple[np.ndarray, Solve | None]
     if period < math.inf and 4 * n_sampled < loss.n_rows:
         sample = loss.on_sample(n_sampled)
         start, _, _ = minimise(sample, tol=1e-3, max_iter=100)
-        return start, _exact_inverse(sample, start)
+        return start, _exact_inverse(sample, start, 0.0)
     start = np.zeros((loss.n_classes, loss.width + 1))
     start[:, -1] = _centred(np.log(loss.class_shares))
     return start, None
@@ -88,13 +88,14 @@ def _centred(per_class: np.ndarray) -> np.ndarray:
     return per_class - per_class.mean(axis=0)
 
 
-def _exact_inverse(loss: LogisticLoss, parameters: np.ndarray) -> Solve:
+def _exact_inverse(loss: LogisticLoss, parameters: np.ndarray, steepness: float) -> Solve:
     hessian = loss.hessian(parameters)
     diagonal = hessian.diagonal().copy()
-    # Damping settles collinear terms. It spares the intercepts, so that they take what the levels
-    # of a category have in common, and a missing category gets the average level.
+    # Damping settles collinear terms, and bounds the step where separable rows leave no curvature.
+    # It spares the intercepts, so that they take what the levels of a category have in common,
+    # and a missing category gets the average level.
     is_slope = np.arange(1, len(diagonal) + 1) % (loss.width + 1) > 0
-    damping = 1e-11 * diagonal * is_slope + 1e-18 * diagonal.max() + 1e-300
+    damping = (1e-11 * diagonal + 1e-3 * steepness) * is_slope + 1e-18 * diagonal.max() + 1e-300
     for _ in range(20):
         np.fill_diagonal(hessian, diagonal + damping)
         factor, failed = lapack.dpotrf(hessian)
@@ -104,7 +105,7 @@ def _exact_inverse(loss: LogisticLoss, parameters: np.ndarray) -> Solve:
 
     def solve(gradient: np.ndarray) -> np.ndarray:
         step = np.zeros_like(gradient)
-        step[1:].flat = lapack.dpotrs(factor, gradient[1:].ravel())[0]
+        step[1:].flat[:] = lapack.dpotrs(factor, gradient[1:].ravel())[0]
         return _centred(step)
 
     return solve
@@ -116,6 +117,7 @@ class _RoughInverse:
     def __init__(self, loss: LogisticLoss) -> None:
         full = loss.width <= min(MAX_ROTATED_TERMS, loss.n_rows)
         self.mean, spread = loss.moments(full)
+        self.axes: np.ndarray | None
         variances, self.axes = np.linalg.eigh(spread) if full else (spread, None)
         self.variances = variances.clip(1e-10)
         self.penalty = loss.penalty[:-1]

@@ -17,8 +17,10 @@ from genclf.estimators.mlp_rows import TrainingRows
 from genclf.runtime.progress import progress_bar
 
 MAX_PARAMETERS = 2**27
-MIN_GAIN = 1e-4  # in held-out log loss
-MIN_STEPS = 4
+MIN_GAIN = 1e-4  # in mean held-out log loss
+SLACK = 0.5  # in summed held-out log loss: a later epoch this near the best is as good
+RARE_ROW_VOTES = 5  # or chance in the other rows' loss could stop a fit before they are learned
+MIN_STEPS = 4  # in an epoch
 
 
 class MLPClassifier(DiscriminativeClassifier):
@@ -49,7 +51,7 @@ class MLPClassifier(DiscriminativeClassifier):
     def __init__(
         self,
         hidden_layer_sizes: Any = (100,),
-        alpha: float = 0.1,
+        alpha: float = 0.3,
         batch_size: int | str = "auto",
         max_epochs: int = 200,
         early_stopping: bool = True,
@@ -105,6 +107,9 @@ class MLPClassifier(DiscriminativeClassifier):
         held_out = rows.held_out(rng) if self.early_stopping else []
         left_out = held_out if len(held_out) == 1 else [*held_out, np.empty(0, np.intp)]
         seen = [np.delete(np.arange(len(rows)), unseen) for unseen in left_out]
+        if len(held_out) > 1:  # the last is judged on the classes too rare to hold out
+            rare = np.delete(np.arange(len(rows)), np.concatenate(held_out))
+            held_out = [*held_out, rare.repeat(RARE_ROW_VOTES)]
         seed = int(rng.integers(2**63))
         networks = [Network(sizes, labels.counts / total, design.is_sparse, seed) for _ in seen]
         kept, best, best_loss, last_gain = networks[-1], networks[-1].average, math.inf, 0
@@ -123,8 +128,8 @@ class MLPClassifier(DiscriminativeClassifier):
                 loss = _held_out_loss(networks, held_out, rows)
                 if loss < best_loss - MIN_GAIN:
                     last_gain = epoch
-                if loss < best_loss:
-                    best, best_loss = kept.average.clone(), loss
+                if loss < best_loss + SLACK / sum(map(len, held_out)):
+                    best, best_loss = kept.average.clone(), min(loss, best_loss)
                 if epoch - last_gain >= patience:
                     break
         if not best.isfinite().all():
@@ -134,12 +139,12 @@ class MLPClassifier(DiscriminativeClassifier):
 
 def _held_out_loss(networks: list[Network], sets: list[np.ndarray], rows: TrainingRows) -> float:
     loss, total = 0.0, 0.0
-    for network, held_out in zip(networks, sets, strict=False):
+    for network, held_out in zip(networks, sets, strict=True):
         for terms, codes, weights in rows.batches(held_out, 1024):
             weights = np.ones(len(codes)) if weights is None else weights
             loss += float(weights @ network.log_losses(terms, codes))
             total += float(weights.sum())
-    return loss / total if total else math.inf
+    return loss / total
 
 
 def _generator(random_state: Any) -> np.random.Generator:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from genclf.data.design import Design
@@ -67,7 +68,8 @@ class TrainingRows:
     def held_out(self, rng: np.random.Generator) -> list[np.ndarray]:
         """Stratified sets of rows: the folds of a small table, or one tenth of a large one."""
         order = rng.permutation(len(self))
-        order = order[np.argsort(self.codes[order], kind="stable")]
+        # Classes are taken as they first appear, so that their names do not matter.
+        order = order[np.argsort(pd.factorize(self.codes[order])[0], kind="stable")]
         order = order[np.bincount(self.codes)[self.codes[order]] >= MIN_HELD_OUT_CLASS]
         if len(self) <= MAX_CROSS_VALIDATED_ROWS:
             folds = [order[fold::N_FOLDS] for fold in range(N_FOLDS)]
@@ -83,7 +85,7 @@ def _in_standard_order(terms: Matrix, labels: Labels) -> tuple[np.ndarray, Label
     such a row whole would hide all that is known of its case.
     """
     key = terms @ np.random.default_rng(0).normal(size=terms.shape[1])
-    order = np.lexsort((labels.row_weights, key.round(9), labels.codes))
+    order = np.lexsort((labels.row_weights, labels.codes, key.round(9)))
     labels = labels[order]
     weights = labels.weights
     if weights is None or len(order) > MAX_COUNTED_ROWS or (weights % 1).any():
