@@ -28,6 +28,7 @@ from genclf.data.probabilities import log_softmax, softmax
 from genclf.data.schema import Schema, select_columns
 from genclf.data.table import Matrix, Table, as_table
 from genclf.estimators.base import Classifier
+from genclf.estimators.lazy import lazy_labels, lazy_per_class
 from genclf.runtime.threads import allowed_workers, map_in_order, single_threaded
 
 Layer = tuple[np.ndarray, np.ndarray]  # weights (inputs, outputs) and bias (outputs,)
@@ -163,15 +164,18 @@ class DiscriminativeClassifier(Classifier, ABC):
         columns = [self._schema.name(column) for column in range(self.n_features_in_)]
         return np.array(self._fit.design.term_names(columns), dtype=object)
 
+    @lazy_labels
     def predict(self, X: Any) -> np.ndarray:
         """The most probable class of each row."""
         best = self._predict(X, lambda scores: scores.argmax(axis=1), per_class=False)
         return self.classes_[best]
 
+    @lazy_per_class
     def predict_proba(self, X: Any) -> np.ndarray:
         """p(y given x): (rows, classes)."""
         return self._predict(X, softmax)
 
+    @lazy_per_class
     def predict_log_proba(self, X: Any) -> np.ndarray:
         """log p(y given x): (rows, classes)."""
         return self._predict(X, log_softmax)

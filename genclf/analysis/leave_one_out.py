@@ -1,0 +1,165 @@
+"""Leave-one-out predictions of the label."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+
+from genclf.analysis import psis
+from genclf.analysis.leave_one_out_blocks import (
+    block_by_importance,
+    by_importance,
+    by_subtraction,
+    deal,
+)
+from genclf.data.cells import UnseenCategoryWarning
+from genclf.data.columns import positions
+from genclf.data.probabilities import log_softmax
+from genclf.data.table import Table
+from genclf.densities.mixtures import DrawAverage
+from genclf.estimators.probabilistic import ProbabilisticClassifier, check_count
+from genclf.inference.block_fit import BlockFit
+from genclf.inference.fit import Fit, check_possible
+from genclf.likelihoods.program import Conjugate
+from genclf.likelihoods.tracing import n_points
+from genclf.runtime.progress import progress_bar
+
+_JOINT_DRAWS = 2000
+
+
+@dataclass(frozen=True, repr=False)
+class LooResult:
+    """Leave-one-out p(y given x). Rows without a label have NaN.
+
+    Attributes:
+        proba: (rows, classes), in the order of `classes`.
+        log_score: Each row's log probability of its own label.
+        method: "exact", "approximate" (missing cells in a joint block), "psis" or "refits".
+        pareto_k: For a sampled fit, each row's Pareto shape before any refit. Else None.
+        refitted: The rows that were scored by fitting again without them.
+        error: The share of rows whose most probable class is wrong.
+    """
+
+    proba: np.ndarray
+    log_score: np.ndarray
+    classes: np.ndarray
+    method: str
+    pareto_k: np.ndarray | None
+    refitted: np.ndarray
+    error: float
+
+    @property
+    def log_loss(self) -> float:
+        return float(-np.nanmean(self.log_score))
+
+    @property
+    def log_loss_se(self) -> float:
+        scores = self.log_score[~np.isnan(self.log_score)]
+        return (
+            float(scores.std() / np.sqrt(max(len(scores) - 1, 1)))
+            if np.isfinite(scores).all()
+            else np.nan
+        )
+
+    def _figures(self) -> dict[str, Any]:
+        figures = {
+            name: float(f"{getattr(self, name):.4g}")
+            for name in ("log_loss", "log_loss_se", "error")
+        }
+        shape = (
+            {}
+            if self.pareto_k is None
+            else {"max_pareto_k": round(float(np.nanmax(self.pareto_k)), 2)}
+        )
+        return {"method": self.method, **figures, **shape, "rows_refitted": len(self.refitted)}
+
+    def __repr__(self) -> str:
+        return f"LooResult({', '.join(f'{name}={value!r}' for name, value in self._figures().items())})"
+
+    def _repr_html_(self) -> str:
+        return pd.DataFrame([self._figures()], index=["leave-one-out"]).to_html()
+
+
+def loo(fitted: ProbabilisticClassifier, X: Any, y: Any, max_refits: int = 10) -> LooResult:
+    """Predict each training row's label from all the other rows.
+
+    Conjugate blocks take the row out of their statistics. Sampled blocks reweight their draws by
+    PSIS, and the rows that PSIS flags are refitted. Other fits are refitted throughout.
+
+    Args:
+        fitted: A fitted generative classifier.
+        X: The rows that it was fitted on.
+        y: Their labels.
+        max_refits: The most refits. Where more rows need one, each refit leaves out several.
+    """
+    if not isinstance(fitted, ProbabilisticClassifier):
+        raise ValueError(
+            f"loo needs a generative classifier, not {type(fitted).__name__}. Use compare."
+        )
+    check_count("max_refits", max_refits)
+    table, fit = fitted._table(X), fitted._fit
+    codes = fit.check_training_rows(table, y)
+    rows = np.flatnonzero(codes >= 0)
+    if len(rows) < 2:
+        raise ValueError("loo needs at least two labelled rows.")
+    method, log_joint, pareto_k, flagged = _without_refits(fit, table, codes.clip(min=0))
+    flagged = np.flatnonzero(flagged & (codes >= 0))
+    with progress_bar("Refitting", min(max_refits, len(flagged))) as advance:
+        for fold in deal(flagged, codes, max_refits):
+            log_joint[fold] = _refitted(fitted, X, y, table, fold)
+            advance()
+
+    log_proba = log_softmax(check_possible(log_joint, table))
+    log_proba[codes < 0] = np.nan
+    error = float(np.mean(log_proba.argmax(axis=1)[rows] != codes[rows]))
+    if pareto_k is not None:
+        pareto_k[codes < 0] = np.nan
+    proba = fitted._per_class(np.exp(log_proba), 0.0)
+    log_score = log_proba[np.arange(len(codes)), codes]
+    return LooResult(proba, log_score, fitted.classes_, method, pareto_k, flagged, error)
+
+
+def _without_refits(
+    fit: Fit, table: Table, codes: np.ndarray
+) -> tuple[str, np.ndarray, np.ndarray | None, np.ndarray]:
+    """The method, the log joint, Pareto k, and which rows need a refit all the same."""
+    log_joint = np.zeros((len(table), len(fit.classes)), order="F")
+    refits = "refits", log_joint, None, np.ones(len(table), dtype=bool)
+    if not isinstance(fit, BlockFit) or fit.used_unlabeled:
+        if fit.plan.is_point or fit.outcome is None:
+            return refits
+        points = fit.draws(min(fit.n_sampled, _JOINT_DRAWS))
+        log_joint, shape = by_importance(
+            fit, fit.by_draw(points), n_points(points), 1, table, codes
+        )
+        return "psis", log_joint, shape, ~(shape <= psis.reliable_below(n_points(points)))
+
+    sampled = [each for each in fit.estimates if isinstance(each.density, DrawAverage)]
+    closed = [each for each in fit.estimates if not isinstance(each.density, DrawAverage)]
+    if not all(isinstance(each.block.program, Conjugate) for each in closed):
+        return refits
+    for estimate in closed:
+        log_joint += by_subtraction(fit, estimate, table, codes)
+    if not sampled:
+        gaps = any(each.block.statistics.has_gaps for each in closed)
+        return "approximate" if gaps else "exact", log_joint, None, np.zeros(len(table), dtype=bool)
+    shape = np.full(len(table), -np.inf)
+    for estimate in sampled:
+        evidence, block_shape = block_by_importance(fit, estimate, table, codes)
+        log_joint, shape = log_joint + evidence, np.maximum(shape, block_shape)
+    return "psis", log_joint, shape, ~(shape <= psis.reliable_below(fit.n_sampled))
+
+
+def _refitted(
+    fitted: ProbabilisticClassifier, X: Any, y: Any, table: Table, fold: np.ndarray
+) -> np.ndarray:
+    """Weights leave the rows out, so that X keeps the form that the model's selectors expect."""
+    weights = np.ones(len(table))
+    weights[fold] = 0.0
+    refit = clone(fitted).set_params(random_state=fitted._fit.seed).fit(X, y, sample_weight=weights)
+    with warnings.catch_warnings(action="ignore", category=UnseenCategoryWarning):
+        log_joint = refit.predict_joint_log_proba(table[fold])
+    return log_joint[:, positions(fitted._fit.classes, tuple(refit.classes_.tolist()))]
