@@ -41,7 +41,7 @@ class Task:
             X = from_tensor(X)
         if hasattr(X, "dask") or isinstance(nw.from_native(X, pass_through=True), nw.LazyFrame):
             raise ValueError("This table is lazy. Collect it, or a sample of it, first.")
-        n_rows = X.shape[0] if hasattr(X, "shape") else len(X)
+        n_rows = count_rows(X)
         y = as_label_column(y, n_rows)
         codes, classes = read_labels(y, range(n_rows), allow_missing=unlabeled)
         if len(classes) < 2:
@@ -70,6 +70,10 @@ class Task:
         if self.labels.dtype.kind == "f":
             return not (self.labels % 1).any()
         return self.labels.dtype.kind in "iub" or all(isinstance(c, str) for c in self.classes)
+
+
+def count_rows(X: Any) -> int:
+    return X.shape[0] if hasattr(X, "shape") else len(X)
 
 
 def _group_codes(groups: Any, n_rows: int) -> np.ndarray:

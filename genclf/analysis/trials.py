@@ -28,7 +28,7 @@ def named_models(models: Any) -> dict[Any, Any]:
     if isinstance(models, Mapping):
         pairs = list(models.items())
     else:
-        listed = models if np.iterable(models) and not hasattr(models, "fit") else [models]
+        listed = [models] if hasattr(models, "fit") or not np.iterable(models) else models
         pairs = [
             each if isinstance(each, tuple) else (" ".join(repr(each).split()), each)
             for each in listed

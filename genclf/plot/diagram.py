@@ -12,6 +12,7 @@ from pyro.infer.inspect import generate_graph_specification, get_model_relations
 from genclf.data.table import as_table
 from genclf.estimators.generative import BlockClassifier
 from genclf.estimators.probabilistic import ProbabilisticClassifier
+from genclf.likelihoods.tracing import Fixed, latent_sites, probe
 from genclf.plot import style
 from genclf.plot.inputs import only
 from genclf.runtime.pyro_state import isolated
@@ -56,13 +57,18 @@ def plate_graph(model: Any, X: Any = None) -> graphviz.Digraph:
             graph.node(nodes[site], text, style="filled,rounded", shape="box", fillcolor=shade)
         for index, (inner, about) in enumerate(found["plate_data"].items()):
             if about["parent"] == plate:
-                frame = {"label": _text(inner), "labeljust": "r", "labelloc": "b", **_FONT}
+                corner = "b" if "y" in found["plate_groups"][inner] else "t"  # away from arrows
+                frame = {"label": _text(inner), "labeljust": "r", "labelloc": corner, **_FONT}
                 graph.subgraph(fill(graphviz.Digraph(f"cluster{index}", graph_attr=frame), inner))
         return graph
 
-    layout = {"dpi": str(_DPI), "size": "14,14", "pad": "0.1"}
+    layout = {"dpi": str(_DPI), "size": "14,14", "pad": "0.1", "ranksep": "0.35"}
     graph = fill(graphviz.Digraph(graph_attr=layout, node_attr=_FONT), None)
-    graph.edges((nodes[parent], nodes[child]) for parent, child in found["edge_list"])
+    plates = {site: plate for plate, sites in found["plate_groups"].items() for site in sites}
+    for parent, child in found["edge_list"]:
+        # A longer arrow puts the parameters above the plate of rows, not tangled beside it.
+        enters_rows = child != "y" and plates[child] == plates["y"] != plates[parent]
+        graph.edge(nodes[parent], nodes[child], minlen="2" if enters_rows else "1")
     return graph
 
 
@@ -74,8 +80,10 @@ def _relations(model: Any, X: Any) -> dict[str, Any]:
         x = model.encode(only(model, {}, 2))
     else:
         x = model.encode(np.ones((2, model.n_features_in_)) if X is None else as_table(X)[0:2])
-    with isolated():
-        return get_model_relations(program, (x, torch.zeros(len(x), dtype=torch.long)))
+    y = torch.zeros(len(x), dtype=torch.long)
+    sites = latent_sites(probe(program, x, y)[0])  # a flat prior cannot be drawn from
+    with isolated(), Fixed({name: site["value"] for name, site in sites.items()}):
+        return get_model_relations(program, (x, y))
 
 
 def _text(*lines: str) -> str:

@@ -9,14 +9,15 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import PercentFormatter
 
 from genclf.analysis.comparison import cross_validate
-from genclf.analysis.folds import Task
+from genclf.analysis.folds import count_rows
 from genclf.analysis.scores import Predictions
 from genclf.analysis.trials import is_fitted, named_models, predictions_of
 from genclf.data.columns import Levels, in_order, positions
+from genclf.data.labels import as_label_column, read_labels
 from genclf.plot import style
 from genclf.plot.inputs import classes_of
 
-MAX_CONFUSED_CLASSES = 24
+MAX_CONFUSED_CLASSES = 30
 _FEWEST_IN_BIN = 5
 
 
@@ -46,11 +47,17 @@ def confusion_matrix(
 ) -> Any:
     """Counts of each true and predicted class, shaded by share of the true class.
 
-    Past 24 classes, those with the fewest mistakes are merged. Arguments are as in `calibration`.
+    Past 30 classes, those with the most mistakes are shown. Arguments are as in `calibration`.
     """
     predictions, classes, source = _predictions({type(model).__name__: model}, X, y, cv, groups)
     ((name, made),) = predictions.items()
-    return draw_confusion(style.axes_or_new(ax, (6.4, 5.2)), made, classes, f"{name}, {source}")
+    ax = style.axes_or_new(ax, confusion_size(len(classes)))
+    return draw_confusion(ax, made, classes, f"{name}, {source}")
+
+
+def confusion_size(n_classes: int) -> tuple[float, float]:
+    height = max(4.8, 1.8 + 0.27 * min(n_classes, MAX_CONFUSED_CLASSES))
+    return height + 1.6, height
 
 
 def _predictions(
@@ -58,11 +65,14 @@ def _predictions(
 ) -> tuple[dict[Any, Predictions], Levels, str]:
     models = named_models(models)
     if cv is None and groups is None and all(map(is_fitted, models.values())):
-        task = Task.of(X, y)
-        fitted = (label for model in models.values() for label in classes_of(model))
-        classes = in_order([*task.classes, *fitted])
-        truth = positions(task.classes, classes)[task.codes]
-        made = {name: predictions_of(each, task.X, truth, classes) for name, each in models.items()}
+        n_rows = count_rows(X)
+        codes, found = read_labels(as_label_column(y, n_rows), range(n_rows))
+        fitted = [label for model in models.values() for label in classes_of(model)]
+        if not set(found) & set(fitted):
+            raise ValueError(f"y holds {found[:5]}, but the fitted classes are {fitted[:20]}.")
+        classes = in_order([*found, *fitted])
+        truth = positions(found, classes)[codes]
+        made = {name: predictions_of(each, X, truth, classes) for name, each in models.items()}
         return made, classes, "on the given rows"
     result = cross_validate(models, X, y, 5 if cv is None else cv, groups, 0)
     for name in models:
@@ -102,22 +112,24 @@ def draw_confusion(ax: Axes, made: Predictions, classes: Sequence[Any], title: s
     names, places = list(classes), np.arange(len(classes))
     if len(classes) > MAX_CONFUSED_CLASSES:
         mistakes = np.bincount(made.truth, made.mistakes, len(classes))
-        kept = np.sort(np.argsort(-mistakes, kind="stable")[: MAX_CONFUSED_CLASSES - 1])
+        kept = np.sort(np.argsort(-mistakes, kind="stable")[:MAX_CONFUSED_CLASSES])
         places = np.full(len(classes), len(kept))
         places[kept] = np.arange(len(kept))
         names = [*(classes[code] for code in kept), f"{len(classes) - len(kept):,} others"]
     counts = np.zeros((len(names), len(names)), dtype=np.intp)
     np.add.at(counts, (places[made.truth], places[made.predicted]), 1)
+    counts = counts[:MAX_CONFUSED_CLASSES]  # a row for the others would count mix-ups as right
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
 
     image = ax.imshow(shares, cmap="Blues", vmin=0, vmax=1)
     ax.figure.colorbar(image, ax=ax, label="share of the true class", format=PercentFormatter(1))
-    size = min(11, 250 / len(names) / max(len(str(counts.max())), 2))
+    cell = 72 * (confusion_size(len(names))[1] - 1.8) / len(names)  # points
+    size = min(10, 1.3 * cell / max(len(str(counts.max())), 2))
     for row, column in np.argwhere(counts >= (len(names) > 8)):
         ink = "white" if shares[row, column] > 0.6 else "black"
         ax.text(column, row, counts[row, column], ha="center", va="center", color=ink, size=size)
     style.name_ticks(ax.xaxis, names, 20)
-    style.name_ticks(ax.yaxis, names, 20)
+    style.name_ticks(ax.yaxis, names[: len(counts)], 20)
     ax.tick_params(labelsize="small" if len(names) > 12 else "medium")
     style.label(ax, title, "predicted class", "true class")
     return ax

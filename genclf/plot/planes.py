@@ -34,6 +34,7 @@ OTHERS = {
     "typical": "other columns at typical values",
 }
 MASSES = (0.9, 0.5)
+MAX_OTHER_COLUMNS = 2000  # every point of the grid is a whole row
 _MARGIN = 0.06
 _DENSITY_MARGIN = 0.3  # contours enclose a share of the whole density, not of the part in view
 _DENSITY_POINTS = 110
@@ -55,6 +56,10 @@ def plane_of(shown: Shown, pair: np.ndarray, others: str) -> Plane:
     if others not in ("auto", *OTHERS):
         raise ValueError(f"others must be one of {['auto', *OTHERS]}, not {others!r}.")
     generative = isinstance(shown.model, BlockClassifier)
+    if shown.table.n_columns > MAX_OTHER_COLUMNS:
+        if others not in ("auto", "refit"):
+            raise ValueError(f"Past {MAX_OTHER_COLUMNS:,} columns, use others='refit'.")
+        others = "refit"
     if others == "auto":
         try:
             return plane_of(shown, pair, "marginalise" if generative else "refit")

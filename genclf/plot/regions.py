@@ -13,11 +13,14 @@ from genclf.analysis.trials import fresh_copy
 from genclf.data.schema import select_columns
 from genclf.inference.settings import Plan
 from genclf.plot import style
-from genclf.plot.inputs import Shown, classes_of, some_rows
+from genclf.plot.inputs import Shown, classes_of, is_whole, some_rows
 from genclf.plot.planes import MASSES, OTHERS, Plane, plane_of
 
 MAX_POINTS = 3000
-_DASHES = ("dashed", "solid")  # of each of MASSES
+_JITTERED_RANGE = 30  # whole numbers this close together would hide each other
+_LISTED_CLASSES = 16  # more are named only in their regions
+_REGION_NAME = style.LITERAL | {"ha": "center", "va": "center", "size": "x-small", "clip_on": True}
+_DASHES: Any = ("dashed", "solid")  # of each of MASSES
 
 
 def decision_regions(
@@ -86,7 +89,7 @@ def _draw(ax: Axes, shown: Shown, pair: np.ndarray, plane: Plane, title: str) ->
     classes, winner = classes_of(shown.model), plane.proba.argmax(axis=2)
     second, first = np.moveaxis(np.sort(plane.proba, axis=2)[..., -2:], 2, 0)[[0, -1]]
     colours = to_rgba_array([style.colour(index) for index in range(len(classes))])[winner]
-    colours[..., 3] = 0.03 + 0.27 * (first - second)
+    colours[..., 3] = 0.33 - 0.3 * np.sqrt(second / first)
     extent = (plane.x[0], plane.x[-1], plane.y[0], plane.y[-1])
     ax.imshow(colours, extent=extent, origin="lower", aspect="auto", interpolation="bilinear")
 
@@ -99,23 +102,34 @@ def _draw(ax: Axes, shown: Shown, pair: np.ndarray, plane: Plane, title: str) ->
             depth = distance_transform_edt(np.pad(wins, 1))[1:-1, 1:-1]
             row, column = np.unravel_index(depth.argmax(), depth.shape)
             box = {"facecolor": "white", "alpha": 0.8, "linewidth": 0, "pad": 1}
-            name = style.shown(classes[index], 14)
-            place = {"ha": "center", "va": "center", "fontsize": "small", "clip_on": True}
-            ax.text(plane.x[column], plane.y[row], name, bbox=box, **place, **style.LITERAL)
+            name = style.shown(classes[index], 18)
+            ax.text(plane.x[column], plane.y[row], name, bbox=box, **_REGION_NAME)
     if few and plane.log_density is not None and plane.levels is not None:
         for (index, mass), level in np.ndenumerate(plane.levels):
             line = {"colors": style.colour(index), "linestyles": _DASHES[mass], "linewidths": 1.2}
             _contour(ax, plane, plane.log_density[..., index], level, **line)
 
+    _scatter(ax, shown, pair, extent)
+    title += f", {OTHERS[plane.others]}" if plane.others else ""
+    ax.set_title(title, fontsize="medium", **style.LITERAL)
+
+
+def _scatter(ax: Axes, shown: Shown, pair: np.ndarray, extent: tuple[float, ...]) -> None:
     rows = some_rows(len(shown.codes), MAX_POINTS)
     cells, codes = shown.numbers(pair)[rows], shown.codes[rows]
+    names, view = [style.shown(shown.table.name(c)) for c in pair], np.reshape(extent, (2, 2))
+    for axis, values in enumerate(cells.T):
+        if np.ptp(view[axis]) <= _JITTERED_RANGE and is_whole(values[np.isfinite(values)]):
+            values += np.random.default_rng(axis).uniform(-0.25, 0.25, len(values))
+            names[axis] += " (jittered)"
+            view[axis] += (-0.4, 0.4)
     for code in np.unique(codes):
         look = style.look(code) if code >= 0 else {"color": style.GREY, "marker": "."}
-        size = 20 if len(rows) < 600 else 9
-        ax.scatter(*cells[codes == code].T, s=size, edgecolors="white", linewidths=0.4, **look)
-    ax.set(xlim=extent[:2], ylim=extent[2:])
-    title += f", {OTHERS[plane.others]}" if plane.others else ""
-    style.label(ax, title, *(style.shown(shown.table.name(column)) for column in pair))
+        size = 45 if len(rows) < 60 else 22 if len(rows) < 600 else 12
+        x, y = cells[codes == code].T
+        ax.scatter(x, y, size, edgecolors="white", linewidths=0.4, **look)
+    ax.set(xlim=view[0], ylim=view[1])
+    style.label(ax, "", *names)
 
 
 def _contour(ax: Axes, plane: Plane, heights: np.ndarray, level: float, **line: Any) -> None:
@@ -131,4 +145,4 @@ def _legend(ax: Axes, shown: Shown, plane: Plane) -> None:
             (Line2D([], [], color=style.GREY, linestyle=dashes), f"{mass:.0%} of a class")
             for mass, dashes in zip(MASSES, _DASHES, strict=True)
         ]
-    style.legend(ax, classes, keys)
+    style.legend(ax, classes if len(classes) <= _LISTED_CLASSES else [], keys)

@@ -24,7 +24,7 @@ from genclf.analysis.trials import Trials
 from genclf.estimators.generative import BlockClassifier
 from genclf.estimators.probabilistic import ProbabilisticClassifier
 from genclf.plot import style
-from genclf.plot.held_out import draw_calibration, draw_confusion
+from genclf.plot.held_out import confusion_size, draw_calibration, draw_confusion
 from genclf.plot.inputs import columns_with_density
 from genclf.plot.results import comparison_height
 
@@ -157,7 +157,7 @@ def _draw_scores(gallery: _Gallery, result: CrossValidation) -> None:
         "Confusion matrix",
         f"The held-out predictions of {best}.",
         lambda ax: draw_confusion(ax, made, result.task.classes, style.shown(best)),
-        (6.4, 4.8),
+        confusion_size(len(result.task.classes)),
     )
 
 
@@ -191,7 +191,7 @@ def _draw_models(gallery: _Gallery, result: CrossValidation, fits: dict[Any, Any
         "Plate diagram",
         f"The Pyro model of {name}. Shaded sites are observed.",
         lambda ax: plot.plate_diagram(fit, ax=ax),
-        (12.8, 3.6),
+        (12.8, 4.4),
     )
 
 

@@ -15,6 +15,7 @@ COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#3
 MARKERS = "os^DvPX*<"  # one more than the colours, so that 72 pairs differ
 GREY = "#666666"
 LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
+_SLANTED = LITERAL | {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
 _LEGEND_ENTRIES = 32
 _LEGEND_ROWS = 16
 
@@ -73,8 +74,7 @@ def label(ax: Axes, title: str = "", x: str = "", y: str = "") -> None:
 def name_ticks(axis: Axis, names: Sequence[Any], width: int = 36) -> None:
     texts = [shown(name, width) for name in names]
     crowded = axis is axis.axes.xaxis and len(texts) * max(map(len, texts)) > 32
-    slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
-    axis.set_ticks(range(len(texts)), texts, **slant, **LITERAL)
+    axis.set_ticks(range(len(texts)), texts, **(_SLANTED if crowded else LITERAL))
 
 
 def legend(ax: Axes, names: Sequence[Any], keys: Sequence[tuple[Artist, str]] = ()) -> None:
