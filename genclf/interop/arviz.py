@@ -1,35 +1,65 @@
 """A fit as the installed ArviZ's own container."""
 
+from importlib.metadata import version
 from typing import Any
 
-import arviz as az
+import numpy as np
 import xarray as xr
 
 from genclf.data.table import Table
-from genclf.inference.fit import Fit
-from genclf.likelihoods.tracing import n_points
+from genclf.inference.fit import Fit, thinned
+from genclf.inference.settings import NUTS
+from genclf.interop.arviz_names import Names, dataset
+from genclf.interop.arviz_prior import prior_draws
+from genclf.interop.arviz_rows import row_groups
+from genclf.interop.arviz_size import Size
 
 
 def export(fit: Fit, table: Table | None, y: Any, draws: int | None) -> Any:
-    n_chains, total = 4, 2000
-    if fit.plan.is_point:
-        n_chains, total = 1, 1
-    elif fit.outcome and fit.outcome.sample_stats:
-        n_chains, n_draws = fit.outcome.sample_stats["diverging"].shape
-        total = n_chains * n_draws
-    points, axes = fit.draws(total), fit.axes()
-    assert n_points(points) == total
-    posterior = xr.Dataset(
-        {
-            site: xr.DataArray(
-                values.reshape(n_chains, -1, *values.shape[1:]),
-                dims=("chain", "draw", *(name for name, _ in axes[site])),
-                coords={name: [str(label) for label in labels] for name, labels in axes[site]},
-            )
-            for site, values in points.items()
-        },
-        {"chain": range(n_chains), "draw": range(total // n_chains)},
-    )
-    if az.__version__.startswith("0."):
-        return az.InferenceData(posterior=posterior)
-    return xr.DataTree.from_dict({"posterior": posterior})
+    """`InferenceData` under ArviZ 0.x, and a `DataTree` under 1.x."""
+    if (table is None) != (y is None):
+        raise ValueError(
+            f"to_arviz got {'y without X' if table is None else 'X without y'}. Pass both the "
+            "training X and y, or neither."
+        )
+    size = Size.of(fit, draws, with_rows=table is not None)
+    codes = None
+    if table is not None:
+        codes = fit.check_training_rows(table, y)
+        if codes.min() < 0:  # a row without a label has nothing to score
+            table, codes = table[np.flatnonzero(codes >= 0)], codes[codes >= 0]
+    points, names = fit.draws(size.n_draws), Names(fit.axes())
+    groups = {"posterior": names.draws(points, size.n_chains)}
+    if fit.outcome:
+        groups["posterior"].attrs.update(fit.outcome.diagnostics)
+    if stats := _sample_stats(fit, size):
+        groups["sample_stats"] = stats
+    if prior := prior_draws(fit, size.n_prior_draws, table, codes):
+        groups["prior"] = names.draws(prior, n_chains=1)
+    if table is not None and codes is not None:
+        groups |= row_groups(fit, points, size, table, codes)
+    for group in groups.values():
+        group.attrs.update(
+            inference_library="genclf",
+            inference_library_version=version("genclf"),
+            inference=fit.plan.name,
+        )
+    return _container(groups)
+
+
+def _sample_stats(fit: Fit, size: Size) -> xr.Dataset | None:
+    if not (fit.outcome and fit.outcome.sample_stats):
+        return None
+    # Thinned as the draws are, so each statistic stays with its draw.
+    stats = thinned({name: s.ravel() for name, s in fit.outcome.sample_stats.items()}, size.n_draws)
+    if isinstance(fit.plan.engine, NUTS):
+        stats["reached_max_treedepth"] = stats["tree_depth"] >= fit.plan.engine.max_tree_depth
+    return dataset({name: ((), values) for name, values in stats.items()}, {}, size.n_chains)
+
+
+def _container(groups: dict[str, xr.Dataset]) -> Any:
+    import arviz
+
+    if arviz.__version__.startswith("0."):
+        return arviz.InferenceData(**groups)
+    return xr.DataTree.from_dict(groups)
