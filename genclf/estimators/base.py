@@ -1,5 +1,6 @@
 """What every classifier shares: its fitted attributes, and the check of new rows against them."""
 
+import os
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,16 @@ class Classifier(ClassifierMixin, BaseEstimator):
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "classes_")
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the fitted classifier to a file that `genclf.load` reads. It holds no code.
+
+        An earlier file at `path` is replaced only once the new one is whole.
+        """
+        from genclf.estimators.saving import save  # it imports every subclass
+
+        self._check_fitted()
+        save(self, path)
 
     def _record(self, schema: Schema, classes: np.ndarray) -> None:
         """Call last in a fit, so that a failure leaves the earlier fit whole."""

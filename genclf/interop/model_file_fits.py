@@ -1,0 +1,138 @@
+"""The sections of a file that hold a generative fit. Reading them refits nothing."""
+
+from typing import Any
+
+import numpy as np
+import torch
+
+from genclf.data.schema import Schema
+from genclf.densities.mixtures import DrawAverage
+from genclf.inference.block_fit import BlockFit, from_points
+from genclf.inference.closed_form import Estimate
+from genclf.inference.hand_written import RowFit, RowModel
+from genclf.inference.settings import Plan
+from genclf.interop.model_file_functions import check_sites, trying
+from genclf.likelihoods.base import Block, Declaration
+from genclf.likelihoods.custom import ProbedLikelihood, PyroLikelihood, UserProgram
+from genclf.likelihoods.label import Label, LabelPrior
+from genclf.likelihoods.text import Text, TextBlock
+from genclf.likelihoods.tracing import probe
+from genclf.model import LABEL, Model
+
+Section = dict[str, Any]
+
+
+def declaration_section(declaration: Declaration) -> Section:
+    likelihood = declaration.likelihood
+    section = {"name": declaration.name, "likelihood": likelihood, "columns": declaration.columns}
+    if isinstance(likelihood, ProbedLikelihood):
+        section["returns"] = _returned(likelihood)
+    return section
+
+
+def read_declaration(section: Section, schema: Schema, n_classes: int) -> Declaration:
+    name, likelihood, columns = section["name"], section["likelihood"], section["columns"]
+    if isinstance(likelihood, PyroLikelihood):
+        with trying(likelihood.fn, name):
+            likelihood = likelihood.prepared(lambda: n_classes, len(columns))
+            if _returned(likelihood) != section["returns"]:
+                raise ValueError(f"it returns {_returned(likelihood)}, not {section['returns']}")
+    return Declaration(name, likelihood, columns, schema)
+
+
+def _returned(likelihood: Any) -> str:
+    return f"{likelihood.family} by {'feature' if likelihood.has_term_per_feature else 'row'}"
+
+
+def block_fit_section(fit: BlockFit) -> Section:
+    return {
+        "classes": fit.classes,
+        "blocks": tuple(_block_section(e.block) | _estimate_section(e) for e in fit.estimates),
+        "idle_blocks": tuple(map(_block_section, fit.model.idle_blocks)),
+        "run": fit.outcome,
+        "used_unlabeled": fit.used_unlabeled,
+    }
+
+
+def read_block_fit(
+    section: Section,
+    declarations: tuple[Declaration, ...],
+    label_prior: LabelPrior,
+    plan: Plan,
+    seed: int,
+) -> BlockFit:
+    classes = section["classes"]
+    label = Declaration(LABEL, Label(label_prior, classes), np.arange(0), declarations[0].schema)
+    declared = {each.name: each for each in (label, *declarations)}
+    estimates = tuple(
+        _read_estimate(each, _read_block(each, declared), len(classes))
+        for each in section["blocks"]
+    )
+    idle = tuple(_read_block(each, declared) for each in section["idle_blocks"])
+    model = Model(classes, tuple(estimate.block for estimate in estimates), idle)
+    return BlockFit(model, plan, seed, estimates, section["run"], section["used_unlabeled"])
+
+
+def _block_section(block: Block) -> Section:
+    return {
+        "name": block.name,
+        "prior": block.program,
+        "statistics": block.statistics,
+        "used": block.used,
+        "constants": block.constants,
+        "levels": block.levels,
+    }
+
+
+def _read_block(section: Section, declared: dict[str, Declaration]) -> Block:
+    declaration = declared[section["name"]]
+    fields = (section[name] for name in ("prior", "statistics", "used", "constants", "levels"))
+    return (TextBlock if isinstance(declaration.likelihood, Text) else Block)(declaration, *fields)
+
+
+def _estimate_section(estimate: Estimate) -> Section:
+    density = estimate.density
+    return {
+        "method": estimate.method,
+        "posterior": estimate.posterior,
+        "converged": bool(estimate.converged),
+        "points": estimate.points,
+        "by_feature": isinstance(density, DrawAverage) and bool(density.by_feature),
+    }
+
+
+def _read_estimate(section: Section, block: Block, n_classes: int) -> Estimate:
+    method, posterior, points = section["method"], section["posterior"], section["points"]
+    if posterior is not None:
+        density = posterior.plug_in() if method in ("mle", "map") else posterior.predictive()
+        return Estimate(block, method, density, posterior, converged=section["converged"])
+    if isinstance(block.program, UserProgram):
+        with trying(block.program.fn, block.name):
+            check_sites(probe(block.program)[0], points)
+    return from_points(block, method, points, n_classes, section["by_feature"])
+
+
+def row_fit_section(fit: RowFit) -> Section:
+    return {
+        "function": fit.model.function,
+        "row_plate": fit.model.layout,
+        "classes": fit.classes,
+        "class_weights": fit.class_weights,
+        "inference": fit.plan,
+        "seed": fit.seed,
+        "run": fit.outcome,
+        "axes": fit.site_axes,
+        "statistics": fit.moments,
+    }
+
+
+def read_row_fit(section: Section) -> RowFit:
+    model = RowModel(section["function"], section["row_plate"])
+    fields = ("classes", "class_weights", "inference", "seed", "run", "axes", "statistics")
+    fit = RowFit(model, *(section[name] for name in fields))
+    labels = torch.from_numpy(np.flatnonzero(fit.class_weights))
+    class_means = torch.tensor(fit.moments.mean)[labels]  # they stand in for the training rows
+    with trying(model.function, "model"):
+        trace = probe(model, class_means, labels)[0]
+        check_sites(trace, fit.outcome.points, model.layout.row_sites)
+    return fit
