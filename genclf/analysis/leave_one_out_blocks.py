@@ -13,6 +13,7 @@ from genclf.inference.block_fit import BlockFit
 from genclf.inference.closed_form import Estimate, solve
 from genclf.inference.fit import Fit, Scorer
 from genclf.likelihoods.base import Block, Unseen
+from genclf.likelihoods.gaussian import Gaussian
 from genclf.runtime.threads import single_threaded
 
 # A prior scaled from the data has seen the left-out row. That flatters a fit with few rows for its
@@ -42,7 +43,7 @@ def by_subtraction(
     if not rebuilds and not block.statistics.has_gaps:
         return _take_out(fit, block, estimate if estimate.posterior else None, table, codes)
 
-    affordable = min(_MOST_REBUILDS, max(_REBUILD_CELLS // block.statistics.size, 10))
+    affordable = _affordable_rebuilds(block)
     evidence, refitted = np.empty((len(table), n_classes)), everything
     with single_threaded():
         if not rebuilds or len(table) > affordable:
@@ -65,8 +66,14 @@ def by_subtraction(
     return evidence
 
 
+def _affordable_rebuilds(block: Block) -> int:
+    return min(_MOST_REBUILDS, max(_REBUILD_CELLS // block.statistics.size, 10))
+
+
 def _is_small(block: Block, fit: Fit) -> bool:
     n_rows = fit.class_weights.sum()
+    if not isinstance(block.likelihood, Gaussian):  # priors for counts never see the labels
+        return n_rows <= _affordable_rebuilds(block)
     return n_rows < max(
         _ROWS_PER_FEATURE * len(block.features),
         min(_ROWS_PER_CLASS * len(fit.classes), _MOST_REBUILDS),

@@ -1,0 +1,140 @@
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.base import clone
+
+import genclf as gc
+from genclf.analysis import psis
+from tests.families import FAMILIES, STATED, classifier, dataset, rows
+from tests.inference.programs import two_rows_model
+
+pytestmark = pytest.mark.filterwarnings("ignore::genclf.UnseenCategoryWarning")
+
+
+def brute_force(model, X, y):
+    others = [np.delete(np.arange(len(y)), row) for row in range(len(y))]
+    return np.vstack(
+        [
+            clone(model).fit(rows(X, rest), np.asarray(y)[rest]).predict_proba(rows(X, [row]))
+            for row, rest in enumerate(others)
+        ]
+    )
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize(("inference", "missing"), [("exact", 0), ("map", 0), ("auto", 0.1)])
+def test_matches_refits(family, inference, missing):
+    X, y = dataset(family, missing=missing)
+    if family == "full flat" and missing:
+        X, y = dataset(family, per_class=20, missing=0.03)
+    model = classifier(family, inference)
+    result = gc.loo(model.fit(X, y), X, y)
+    approximate = missing and family.startswith(("full", "joint"))
+    assert result.method == ("approximate" if approximate else "exact") and result.pareto_k is None
+    np.testing.assert_allclose(
+        result.proba, brute_force(model, X, y), atol=0.03 if approximate else 1e-9
+    )
+    assert result.log_loss == pytest.approx(-np.log(result.proba[np.arange(len(y)), y]).mean())
+
+
+@pytest.mark.parametrize(
+    "family",
+    [
+        "normal",
+        "normal shared",
+        "full",
+        "full shared",
+        "bernoulli",
+        "categorical",
+        "multinomial",
+        "poisson",
+    ],
+)
+@pytest.mark.parametrize("label_prior", [2.0, "empirical"])
+def test_matches_refits_under_mle(family, label_prior):
+    X, y = dataset(family, per_class=20)
+    model = classifier(family, "mle", label_prior=label_prior)
+    np.testing.assert_allclose(
+        gc.loo(model.fit(X, y), X, y).proba, brute_force(model, X, y), atol=1e-9
+    )
+
+
+@pytest.mark.parametrize("presence", [False, True])
+def test_what_only_the_row_had_is_unseen(presence):
+    X = pd.DataFrame(
+        {
+            "note": ["aa bb", "aa rare rare", "bb cc", "cc cc", "aa cc odd", "bb"],
+            "kind": list("xyxyzx"),
+        }
+    )
+    y = [0, 0, 0, 1, 1, 1]
+    model = gc.GenerativeClassifier(
+        [("note", gc.Text(presence, 1.5), "note"), ("kind", gc.Categorical(), "kind")]
+    )
+    # The other rows' tables keep the level, as they would in their own refits.
+    np.testing.assert_allclose(
+        gc.loo(model.fit(X, y), X, y).proba, brute_force(model, X, y), atol=1e-9
+    )
+
+
+@pytest.mark.parametrize("model", [gc.NaiveBayes(), gc.LDA(), gc.QDA()], ids=repr)
+def test_wide_noise_is_not_flattered(model):
+    X, y = np.random.default_rng(0).normal(size=(24, 80)), np.arange(24) % 2
+    np.testing.assert_allclose(
+        gc.loo(model.fit(X, y), X, y).proba, brute_force(model, X, y), atol=1e-8
+    )
+
+
+def test_folds_of_the_prior_come_close_to_refits():
+    X, y = np.random.default_rng(0).normal(size=(240, 60)), np.arange(240) % 2
+    X[:, 0] = np.arange(240) == 5  # varies only through one row
+    gap = np.abs(gc.loo(gc.NaiveBayes().fit(X, y), X, y).proba - brute_force(gc.NaiveBayes(), X, y))
+    assert gap.mean() < 0.005
+
+
+def test_psis_comes_close_to_exact_and_refits_what_it_flags():
+    X, y = dataset("normal stated", per_class=30)
+    X[0] += [12, 0, 0]
+    exact = gc.loo(gc.NaiveBayes(gc.Normal(STATED)).fit(X, y), X, y)
+    sampled = gc.loo(classifier("normal stated", "nuts").fit(X, y), X, y, max_refits=1)
+    assert sampled.method == "psis" and sampled.pareto_k.argmax() == 0 and 0 in sampled.refitted
+    assert np.abs(sampled.proba - exact.proba).mean() < 0.005
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        gc.NaiveBayes(gc.StudentT(), inference="map"),
+        gc.PyroClassifier(two_rows_model, inference="map"),
+    ],
+    ids=["block", "whole"],
+)
+def test_an_optimised_point_is_refitted(model):
+    X, y = dataset("normal", per_class=3)
+    result = gc.loo(model.fit(X, y), X, y)
+    assert result.method == "refits"
+    np.testing.assert_allclose(result.proba, brute_force(model, X, y), atol=1e-4)
+
+
+def test_pareto_shape_is_recovered():
+    shapes = np.array([0.2, 0.5, 1.0])[:, None, None]
+    log_weights, found = psis.smooth(
+        shapes * np.random.default_rng(0).exponential(size=(3, 50, 4000))
+    )
+    np.testing.assert_allclose(found.mean(axis=1), shapes.ravel(), atol=0.05)
+    np.testing.assert_allclose(np.exp(log_weights).sum(axis=-1), 1)
+
+
+def test_other_rows_are_refused(penguins):
+    X, y = penguins
+    model = gc.QDA().fit(X, y)
+    assert gc.loo(model, X[::-1], y[::-1]).error < 0.03
+    for arguments, message in [
+        ((X[1:], y[1:]), "class 'Adelie' has 151"),
+        ((X.assign(year=X["year"] + 1), y), "feature 'year'"),
+        ((X.assign(sex="male"), y), "feature 'sex'"),
+        ((X, y.to_numpy()[::-1]), "not the training rows"),
+        ((X, y.replace("Adelie", "Emperor")), "'Emperor'"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            gc.loo(model, *arguments)
