@@ -20,7 +20,8 @@ from genclf.data.columns import factorize, positions, recode
 from genclf.data.labels import as_label_column
 from genclf.estimators.base import Classifier
 
-_PARTICULARS = re.compile(r"\([^()]*\)|\d[\d.,e+-]*")  # what differs between folds in one warning
+# Examples and figures, which differ between folds in one warning. Digits in a name do not.
+_PARTICULARS = re.compile(r"\([^()]*\)|(?<![\w'])-?\d[\d.,e+-]*")
 
 
 def named_models(models: Any) -> dict[Any, Any]:
@@ -122,7 +123,8 @@ class Trials:
             vars(named).update(vars(warning))
             warnings.warn(named, stacklevel=stacklevel + 1)
 
-    def _takes_labels(self, model: Any) -> bool:
+    def takes_labels(self, model: Any) -> bool:
+        """If not, the model is fitted on class codes."""
         return self.task.has_plain_labels or isinstance(model, Classifier) or uses_unlabeled(model)
 
     def _fit(self, model: Any, train: np.ndarray) -> Trial:
@@ -131,7 +133,7 @@ class Trials:
             y = task.y[train]
         else:
             train = task.labelled(train)
-            y = task.labels[task.codes[train]] if self._takes_labels(model) else task.codes[train]
+            y = task.labels[task.codes[train]] if self.takes_labels(model) else task.codes[train]
         X = task.rows(train)[:, train] if _is_pairwise(model) else task.rows(train)
         start = time.perf_counter()
         model.fit(X, y)
@@ -139,7 +141,7 @@ class Trials:
 
     def _test(self, fitted: Trial, train: np.ndarray, test: np.ndarray) -> Trial:
         task, model = self.task, fitted.model
-        classes = task.classes if self._takes_labels(model) else tuple(range(len(task.classes)))
+        classes = task.classes if self.takes_labels(model) else tuple(range(len(task.classes)))
         X = task.rows(test)[:, task.labelled(train)] if _is_pairwise(model) else task.rows(test)
         predictions = predictions_of(model, X, task.codes[test], classes)
         learnable = np.isin(predictions.truth, task.codes[train])

@@ -19,8 +19,8 @@ from genclf.plot.planes import MASSES, OTHERS, Plane, plane_of
 MAX_POINTS = 3000
 _JITTERED_RANGE = 30  # whole numbers this close together would hide each other
 _LISTED_CLASSES = 16  # more are named only in their regions
-_REGION_NAME = style.LITERAL | {"ha": "center", "va": "center", "size": "x-small", "clip_on": True}
-_DASHES: Any = ("dashed", "solid")  # of each of MASSES
+_REGION_NAME: dict[str, Any] = {"ha": "center", "va": "center", "size": "x-small", "clip_on": True}
+_DASHES: Any = ("dotted", "dashed")  # of each of MASSES; boundaries are solid
 
 
 def decision_regions(
@@ -103,10 +103,10 @@ def _draw(ax: Axes, shown: Shown, pair: np.ndarray, plane: Plane, title: str) ->
             row, column = np.unravel_index(depth.argmax(), depth.shape)
             box = {"facecolor": "white", "alpha": 0.8, "linewidth": 0, "pad": 1}
             name = style.shown(classes[index], 18)
-            ax.text(plane.x[column], plane.y[row], name, bbox=box, **_REGION_NAME)
+            ax.text(plane.x[column], plane.y[row], name, bbox=box, **_REGION_NAME, **style.LITERAL)
     if few and plane.log_density is not None and plane.levels is not None:
         for (index, mass), level in np.ndenumerate(plane.levels):
-            line = {"colors": style.colour(index), "linestyles": _DASHES[mass], "linewidths": 1.2}
+            line = {"colors": style.colour(index), "linestyles": _DASHES[mass], "linewidths": 1.4}
             _contour(ax, plane, plane.log_density[..., index], level, **line)
 
     _scatter(ax, shown, pair, extent)

@@ -96,7 +96,7 @@ def _page(result: CrossValidation) -> str:
         trial = trials.fit_on_all(name, result.models[name])
         if trial.failure:
             views.omitted.append(f"{name}, fitted on all rows: {trial.failure}")
-        else:
+        elif trials.takes_labels(trial.model):
             fits[name] = trial.model
     if result.predictions:
         _draw_scores(scores, result)

@@ -179,12 +179,13 @@ def test_each_warning_is_raised_once():
     class Noisy(GaussianNB):
         def fit(self, X, y):
             warnings.warn(f"Stopped at {X.sum():.3f}.", gc.ConvergenceWarning, stacklevel=1)
-            warnings.warn("Something else.", gc.ConvergenceWarning, stacklevel=1)
+            for column in ("x1", "x2"):
+                warnings.warn(f"Check {column}.", gc.ConvergenceWarning, stacklevel=1)
             return super().fit(X, y)
 
     with pytest.warns(gc.ConvergenceWarning) as seen:
         gc.compare({"a": Noisy(), "quiet": GaussianNB(), "b": Noisy()}, X, Y)
-    assert [str(each.message)[-6:] for each in seen] == ["[a, b]", "[a, b]"]
+    assert [str(each.message)[-6:] for each in seen] == ["[a, b]"] * 3
     assert seen[0].filename == __file__
 
 
