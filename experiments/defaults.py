@@ -112,9 +112,9 @@ def show(title, table, digits=2):
     print(f"\n{title}\n{table.round(digits).to_string()}", flush=True)
 
 
-def gaussians(half, seeds, tuned_seeds=(0, 0)):
+def gaussians(title, names, seeds, tuned_seeds=(0, 0)):
     rows = []
-    for name, X, y in available(NUMERIC[half].split()):
+    for name, X, y in available(names.split()):
         X = X.select_dtypes("number").dropna()  # all that the peers can read
         for model, (peer, tuned_peer) in PEERS.items():
             untuned = {"bayes": model(), "map": model(inference="map"), "peer": peer}
@@ -125,11 +125,13 @@ def gaussians(half, seeds, tuned_seeds=(0, 0)):
         return
     results = pd.DataFrame(rows)
     tables = against(results, "bayes", "peer")
-    show(f"Each table of the {half} half", tables[["ratio", "gap"]].unstack("model"))
-    show(f"Against the default peers, {half} half", with_targets(summarise(tables)))
-    show(f"MAP against them, {half} half", summarise(against(results, "map", "peer")))
+    show(f"Each table of {title}", tables.unstack("model"))
+    if names not in NUMERIC.values():  # the targets are for a whole half
+        return
+    show(f"Against the default peers, {title}", with_targets(summarise(tables)))
+    show(f"MAP against them, {title}", summarise(against(results, "map", "peer")))
     if any(tuned_seeds):
-        show(f"Against the tuned peers, {half} half", summarise(against(results, "bayes", "tuned")))
+        show(f"Against the tuned peers, {title}", summarise(against(results, "bayes", "tuned")))
 
 
 def tables(seeds):
@@ -164,14 +166,21 @@ def counts(seeds):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="few splits, and no tuned peers")
-    quick = parser.parse_args().quick
+    parser.add_argument("--table", help="only this table, with 1,000 splits of 10 rows a class")
+    arguments = parser.parse_args()
+    quick = arguments.quick
     # Small training sets make collinear columns and unseen categories; both are expected here.
     with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
+        if arguments.table:
+            gaussians(arguments.table, arguments.table, seeds=(1000, 0))
+            return
         if quick:
-            gaussians("reporting", seeds=(8, 3))
+            gaussians("the reporting half", NUMERIC["reporting"], seeds=(8, 3))
         else:
-            gaussians("choosing", seeds=(60, 20))
-            gaussians("reporting", seeds=(60, 20), tuned_seeds=(10, 5))
+            gaussians("the choosing half", NUMERIC["choosing"], seeds=(60, 20))
+            gaussians(
+                "the reporting half", NUMERIC["reporting"], seeds=(60, 20), tuned_seeds=(10, 5)
+            )
         tables(seeds=(2, 2) if quick else (10, 10))
         counts(seeds=(3, 3) if quick else (20, 20))
 

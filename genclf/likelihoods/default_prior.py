@@ -8,8 +8,8 @@ for the constants and the study that chose them.
 import numpy as np
 
 TABLE_CONCENTRATION = 2.0
-# Only the floor of Multinomial's default: use `count_prior`. No constant alone serves both the
-# posterior predictive, which wants less than 1, and MAP, which needs more.
+# The floor of `count_prior`. No constant alone serves both the posterior predictive, which does
+# best below 1, and MAP, which needs more.
 COUNT_CONCENTRATION = 1.1
 
 # A spread below this fraction of a column's values is rounding error, which varies with batching.
