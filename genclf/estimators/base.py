@@ -46,7 +46,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         self._schema = schema
         self.classes_ = classes
         self.n_features_in_ = schema.n_columns
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if (names := schema.feature_names) is not None:
             self.feature_names_in_ = names
 

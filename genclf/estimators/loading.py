@@ -10,7 +10,7 @@ from genclf.estimators.generative import BlockClassifier
 from genclf.estimators.learned import Learned
 from genclf.estimators.saving import CLASSIFIERS, with_columns
 from genclf.interop.model_file import FilePath, damaged, read_file
-from genclf.interop.model_file_codec import decode
+from genclf.interop.model_file_codec import Decoder
 from genclf.interop.model_file_fits import Section, read_block_fit, read_declaration, read_row_fit
 from genclf.interop.model_file_functions import FunctionError, Functions, match_functions
 
@@ -31,7 +31,7 @@ def load(path: FilePath, functions: Functions = None) -> Any:
     model, arrays = read_file(path)
     try:
         matched = match_functions(model.pop("functions"), functions, os.fspath(path))
-        return _classifier(decode(model, arrays, matched))
+        return _classifier(Decoder(arrays, matched).decode(model))
     except FunctionError:
         raise
     except (ValueError, LookupError, TypeError, AttributeError, ArithmeticError) as error:

@@ -93,7 +93,7 @@ def _add_function(likelihood: Any, user: str, slots: Slots) -> None:
 
 
 def _settings_section(classifier: Classifier, slots: Slots) -> Section:
-    def selection(user: str, columns: Any, chosen: Callable[[Any, str], Any]) -> Any:
+    def selection(user: str, columns: Any, chosen: Callable[..., Any] = _of_block) -> Any:
         """A selector is written with its columns. So is a collection that a file cannot hold."""
         if not callable(columns) and _is_storable(columns):
             return columns
@@ -110,7 +110,7 @@ def _settings_section(classifier: Classifier, slots: Slots) -> Section:
     if (features := settings.get("features")) is not None:
         for name, likelihood, _ in features:
             _add_function(likelihood, name, slots)
-        settings["features"] = with_columns(features, lambda *block: selection(*block, _of_block))
+        settings["features"] = with_columns(features, selection)
     for name in ("text", "categorical"):
         if name in settings:
             settings[name] = selection(name, settings[name], _of_kind)

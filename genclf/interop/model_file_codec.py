@@ -1,7 +1,8 @@
 """Values to JSON and arrays, and back. A file can name only the forms in two fixed tables."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ import pandas as pd
 import torch
 
 from genclf.interop.model_file import Arrays
-from genclf.interop.model_file_functions import Slots
+from genclf.interop.model_file_functions import Function, Slots
 from genclf.interop.model_file_records import RECORDS
 from genclf.interop.model_file_values import VALUES, dtype_from, dtype_name, unstorable
 
@@ -50,8 +51,9 @@ class Encoder:
     def _cells(self, array: np.ndarray) -> dict[str, Any]:
         dtype = dtype_name(array.dtype)
         cells = array.astype(np.int64) if array.dtype.kind in "mM" else array
-        items = cells.astype(str) if cells.dtype == np.longdouble != np.float64 else cells
-        items = self.encode(tuple(items.ravel().tolist()))
+        if cells.dtype.kind == "f" and cells.itemsize > 8:  # Python has no float this long
+            cells = cells.astype(str)
+        items = self.encode(tuple(cells.ravel().tolist()))
         return {"dtype": dtype, "shape": list(array.shape), "items": items}
 
     def _array(self, array: np.ndarray) -> Any:
@@ -60,38 +62,47 @@ class Encoder:
         if id(array) not in self._seen:
             # The order in memory is kept, because sums round differently in another.
             repeats = [slice(1) if stride == 0 else slice(None) for stride in array.strides]
-            axes = sorted(range(array.ndim), key=lambda axis: -abs(array.strides[axis]))
+            once = array[(*repeats, ...)]
+            steps = np.where(np.array(once.shape) > 1, np.abs(once.strides), 0)
+            axes = np.argsort(-steps, kind="stable").tolist()
             name = str(len(self.arrays))
-            self.arrays[name] = np.asarray(array[(*repeats, ...)].transpose(axes), order="C")
+            self.arrays[name] = np.asarray(once.transpose(axes), order="C")
             node = {"type": "array", "tensor": name, "axes": axes, "shape": list(array.shape)}
             self._seen[id(array)] = array, node
         return self._seen[id(array)][1]
 
 
-def decode(node: Any, arrays: Arrays, functions: Sequence[Callable[..., Any] | None]) -> Any:
-    if isinstance(node, list):
-        return tuple(decode(item, arrays, functions) for item in node)
-    if not isinstance(node, dict):
-        return node
-    fields = {key: decode(item, arrays, functions) for key, item in node.items() if key != "type"}
-    match node.get("type"):
-        case None:
-            return fields
-        case "function":
-            return functions[fields["index"]]
-        case "dtype":
-            return dtype_from(fields["name"])
-        case "array":
-            array = arrays[fields["tensor"]].transpose(np.argsort(fields["axes"]).tolist())
-            shape = fields["shape"]
-            return array if array.shape == shape else np.broadcast_to(array, shape)
-        case "cells":
-            return _from_cells(**fields)
-        case "scalar":
-            return _from_cells(**fields)[()]
-        case name if name in _BY_NAME:
-            return _BY_NAME[name].build(**fields)
-    raise ValueError(f"unknown type {node['type']!r}")
+class Decoder:
+    def __init__(self, arrays: Arrays, functions: Sequence[Function | None]) -> None:
+        self.arrays, self.functions = arrays, functions
+        self._array = cache(self._view)  # what was one array at saving is one again
+
+    def decode(self, node: Any) -> Any:
+        if isinstance(node, list):
+            return tuple(map(self.decode, node))
+        if not isinstance(node, dict):
+            return node
+        fields = {key: self.decode(item) for key, item in node.items() if key != "type"}
+        match node.get("type"):
+            case None:
+                return fields
+            case "function":
+                return self.functions[fields["index"]]
+            case "dtype":
+                return dtype_from(fields["name"])
+            case "array":
+                return self._array(**fields)
+            case "cells":
+                return _from_cells(**fields)
+            case "scalar":
+                return _from_cells(**fields)[()]
+            case name if name in _BY_NAME:
+                return _BY_NAME[name].build(**fields)
+        raise ValueError(f"unknown type {node['type']!r}")
+
+    def _view(self, tensor: str, axes: tuple[int, ...], shape: tuple[int, ...]) -> np.ndarray:
+        array = self.arrays[tensor].transpose(np.argsort(axes).tolist())
+        return array if array.shape == shape else np.broadcast_to(array, shape)
 
 
 def _from_cells(dtype: str, shape: tuple[int, ...], items: tuple[Any, ...]) -> np.ndarray:

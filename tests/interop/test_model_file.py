@@ -165,7 +165,7 @@ def test_loo_and_arviz(reloaded, preset):
     X, y = table(gaps=False)
     model = preset().fit(X, y)
     loaded = reloaded(model)
-    assert str(gc.loo(loaded, X, y)) == str(gc.loo(model, X, y))
+    np.testing.assert_equal(vars(gc.loo(loaded, X, y)), vars(gc.loo(model, X, y)))
     for group in ("posterior", "log_likelihood"):
         assert loaded.to_arviz(X, y, 40)[group].equals(model.to_arviz(X, y, 40)[group])
 
