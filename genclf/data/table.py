@@ -31,9 +31,16 @@ class Table(ABC):
 
     def __getitem__(self, rows: slice | np.ndarray) -> Self:
         part = copy(self)
-        numbers = self.row_numbers if isinstance(rows, slice) else np.asarray(self.row_numbers)
-        part.row_numbers = numbers[rows]
+        if isinstance(self.row_numbers, range) and not isinstance(rows, slice):
+            part.row_numbers = self.row_numbers.start + rows
+        else:
+            part.row_numbers = self.row_numbers[rows]
         part._keep(rows)
+        return part
+
+    def renumbered(self, first: int = 0) -> Self:
+        part = copy(self)
+        part.row_numbers = range(first, first + len(self))
         return part
 
     def name(self, column: int) -> str:
@@ -152,10 +159,20 @@ class FrameTable(Table):
         return to_numbers(cells)
 
 
+def is_dask(X: Any) -> bool:
+    return hasattr(type(X), "__dask_graph__") and type(X).__module__.startswith("dask")
+
+
 def as_table(X: Any) -> Table:
     """View NumPy, pandas, Polars, Arrow, torch, SciPy sparse or nested-list input as a table."""
     if isinstance(X, Table):
         return X
+    if is_dask(X):
+        raise ValueError(
+            "This needs all the rows in memory, and will not gather a Dask collection. Call "
+            ".compute() on a sample of it. Only fit, of a classifier with statistics, and the "
+            "predict methods work on Dask."
+        )
     if isinstance(X, pd.DataFrame):
         return _from_pandas(X, X.columns.tolist(), "pandas")
     if isinstance(X, torch.Tensor):

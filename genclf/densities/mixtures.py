@@ -54,5 +54,5 @@ class DrawAverage(Density):
         for rows in spans(n_rows, tile):
             score = self.of_draws.terms if self.by_feature else self.of_draws.log_prob
             terms = score(values[rows]).reshape(-1, self.n_draws, self.n_classes, n_terms)
-            averages[rows] = log_sum_exp(terms, axis=1)
+            averages[rows] = log_sum_exp(np.require(terms, requirements="W"), axis=1)
         return averages - math.log(self.n_draws)

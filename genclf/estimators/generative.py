@@ -22,9 +22,9 @@ from genclf.data.labels import (
     unlabeled_rows,
 )
 from genclf.data.schema import Schema
-from genclf.data.table import Table, as_table
+from genclf.data.table import Table, as_table, is_dask
 from genclf.estimators.declarations import Feature, check_categories, declare
-from genclf.estimators.learned import Learned, needing_rows
+from genclf.estimators.learned import Learned
 from genclf.estimators.probabilistic import ProbabilisticClassifier, check_count, seed_from
 from genclf.estimators.sampling import simulated_table
 from genclf.inference.block_fit import BlockFit
@@ -62,6 +62,8 @@ class BlockClassifier(ProbabilisticClassifier):
             y: A label of any type for each row.
             sample_weight: How many times each row counts.
         """
+        if is_dask(X):
+            return self._fit_partitions(X, y, sample_weight)
         table, labels, weights = self._read(X, y, sample_weight)
         learned = self._begin(table, X, labels, lambda: count_classes(labels, weights))
         summary = summarise(learned.declarations, table, labels, weights, self._uses_unlabeled())
@@ -77,6 +79,20 @@ class BlockClassifier(ProbabilisticClassifier):
             replace(learned, summary=summary), self._declared_categorical(table, X), unlabeled
         )
 
+    def _fit_partitions(self, X: Any, y: Any, sample_weight: Any) -> Self:
+        from genclf.interop import dask  # an optional dependency
+
+        if self._uses_unlabeled():
+            raise ValueError(
+                "unlabeled='use' needs all the rows in memory. Call .compute() on a sample."
+            )
+        example, labels = dask.example(X), as_label_column(dask.example(y))
+        table, partitions = as_table(example), dask.Partitions(X, y, sample_weight)
+        learned = self._begin(table, example, labels, partitions.n_classes)
+        learned.check_streams()
+        learned.summary = partitions.summarise(learned.declarations)
+        return self._finish(learned, self._declared_categorical(table, example))
+
     def fit_batches(self, batches: Iterable[tuple[Any, ...]]) -> Self:
         """`fit` on batches of `(X, y)` or `(X, y, sample_weight)`, holding one at a time."""
         stream = iter(batches)
@@ -91,7 +107,7 @@ class BlockClassifier(ProbabilisticClassifier):
             nonlocal n_rows
             for batch in chain([first], stream):
                 table, labels, weights = self._read(*batch)
-                table.row_numbers = range(n_rows, n_rows := n_rows + len(table))
+                table, n_rows = table.renumbered(n_rows), n_rows + len(table)
                 if len(table):
                     yield self._summarise_batch(learned, table, labels, weights)
 
@@ -124,7 +140,8 @@ class BlockClassifier(ProbabilisticClassifier):
             )
         Schema.of(table)  # refuses an empty batch
         summary = self._summarise_batch(learned, table, labels, weights)
-        summary = learned.summary + summary if learned.summary else summary
+        earlier = learned.summary
+        summary = earlier + summary if earlier else summary
         learned.summary = summary.over(in_order(summary.classes + listed))
         check_some_weight(summary.class_weights.sum())
         check_is_classes(
@@ -132,6 +149,8 @@ class BlockClassifier(ProbabilisticClassifier):
         )
         if not learned.can_wait:
             learned.solve()
+        elif not earlier or earlier.layout != summary.layout:
+            learned.bind()  # what it refuses, no later batch could mend
         return self._keep(learned, learned.summary.classes)
 
     def _read(
@@ -162,15 +181,11 @@ class BlockClassifier(ProbabilisticClassifier):
         self, learned: Learned, table: Table, y: Column, weights: np.ndarray | None
     ) -> Summary:
         learned.schema.check(table, type(self).__name__)
+        learned.check_streams()
         summary = summarise(learned.declarations, table, y, weights, self._uses_unlabeled())
         if summary.class_rows.sum() < len(table):
             raise ValueError(
                 "Unlabeled rows must all be in memory at once, not in batches. Use fit."
-            )
-        if blocks := needing_rows(learned.declarations, summary):
-            raise ValueError(
-                f"Block {blocks[0]!r} needs all its rows in memory at once, not in batches or "
-                "partitions. Use fit on a table or a sample of it, or a likelihood with statistics."
             )
         return summary
 

@@ -12,7 +12,6 @@ from genclf.likelihoods.base import Declaration
 from genclf.likelihoods.custom import PyroLikelihood
 from genclf.likelihoods.label import LabelPrior
 from genclf.model import Model
-from genclf.statistics.rows import Rows
 from genclf.statistics.summary import Summary
 
 
@@ -31,11 +30,13 @@ class Learned:
     def fit(self) -> BlockFit:
         return self.solved or self.solve()
 
-    def solve(self, unlabeled: Unlabeled | None = None) -> BlockFit:
+    def bind(self) -> Model:
         assert self.summary
-        model = Model.bind(self.declarations, self.summary, self.label_prior, self.schema)
-        self.solved = fit_blocks(model, self.plan, self.seed, unlabeled)
-        if unlabeled or needing_rows(self.declarations, self.summary):
+        return Model.bind(self.declarations, self.summary, self.label_prior, self.schema)
+
+    def solve(self, unlabeled: Unlabeled | None = None) -> BlockFit:
+        self.solved = fit_blocks(self.bind(), self.plan, self.seed, unlabeled)
+        if unlabeled or any(each.likelihood.needs_rows for each in self.declarations):
             self.summary = None
         return self.solved
 
@@ -49,10 +50,14 @@ class Learned:
         )
         return self.plan.closed_forms and not written and not never_exact
 
+    def check_streams(self) -> None:
+        for declaration in self.declarations:
+            if declaration.likelihood.needs_rows:
+                raise ValueError(
+                    f"Block {declaration.name!r} needs all its rows in memory at once, not in batches "
+                    "or Dask partitions. Use fit on a table or a sample of it, or a likelihood "
+                    "that has statistics, such as Normal."
+                )
+
     def with_label_prior(self, label_prior: LabelPrior) -> "Learned":
         return replace(self, label_prior=label_prior, solved=self.fit.with_label_prior(label_prior))
-
-
-def needing_rows(declarations: tuple[Declaration, ...], summary: Summary) -> list[str]:
-    pairs = zip(declarations, summary.statistics, strict=True)
-    return [declaration.name for declaration, statistics in pairs if isinstance(statistics, Rows)]

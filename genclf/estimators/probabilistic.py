@@ -15,6 +15,7 @@ from genclf.data.table import Table
 from genclf.densities.mixtures import log_sum_exp
 from genclf.estimators.base import Classifier
 from genclf.estimators.fit_summary import FitSummary, summarise_fit
+from genclf.estimators.lazy import lazy_labels, lazy_per_class, lazy_per_row
 from genclf.inference.fit import Fit, check_possible, warn_of_unseen
 from genclf.inference.uncertainty import credible_intervals
 from genclf.likelihoods.base import Unseen
@@ -45,7 +46,7 @@ class ProbabilisticClassifier(Classifier, ABC):
 
     @property
     def _class_sources(self) -> np.ndarray:
-        return positions(tuple(pd.Index(self.classes_, tupleize_cols=False)), self._fit.classes)
+        return positions(tuple(self.classes_.tolist()), self._fit.classes)
 
     def _predict(
         self, X: Any, finish: Callable[[np.ndarray], np.ndarray], one_each: type | None = None
@@ -59,14 +60,17 @@ class ProbabilisticClassifier(Classifier, ABC):
             return fit.map_rows(of_chunk, table, (), dtype=one_each)
         return fit.map_rows(of_chunk, table, (len(fit.classes),))
 
+    @lazy_per_class
     def predict_proba(self, X: Any) -> np.ndarray:
         """p(y given x): (rows, classes). A posterior averages the joint, and then normalises."""
         return self._per_class(self._predict(X, softmax), 0.0)
 
+    @lazy_per_class
     def predict_log_proba(self, X: Any) -> np.ndarray:
         """log p(y given x): (rows, classes)."""
         return self._per_class(self._predict(X, log_softmax), -np.inf)
 
+    @lazy_labels
     def predict(self, X: Any, costs: Any = None) -> np.ndarray:
         """The most probable class of each row, or the one of least expected cost.
 
@@ -108,11 +112,13 @@ class ProbabilisticClassifier(Classifier, ABC):
             )
         return matrix
 
+    @lazy_per_class
     def predict_joint_log_proba(self, X: Any) -> np.ndarray:
         """log p(x, y): (rows, classes)."""
         table, fit = self._table(X), self._fit
         return self._per_class(fit.map_rows(fit.log_joint, table, (len(fit.classes),)), -np.inf)
 
+    @lazy_per_row
     def score_samples(self, X: Any) -> np.ndarray:
         """log p(x) of each row. Low values mark rows unlike any class."""
         table, fit = self._table(X), self._fit

@@ -52,6 +52,10 @@ class BlockFit(Fit):
         return all(estimate.density.thread_safe for estimate in self.estimates)
 
     @property
+    def n_sampled(self) -> int:
+        return max(n_points(estimate.points or {}) for estimate in self.estimates)
+
+    @property
     def coupled(self) -> bool:
         """Unlabeled rows tie the blocks' posteriors together, so their draws are averaged jointly."""
         return self.used_unlabeled and self.outcome is not None and not self.plan.is_point

@@ -13,7 +13,10 @@ from genclf.inference.whitening import Whitening
 
 
 class StackedChains(NUTS):
-    """The chains are independent under the target, but share a step size and trajectory length."""
+    """The chains are independent under the target, but share a step size and trajectory length.
+
+    `reach` is the widest standard deviation, in white coordinates, that a trajectory must cross.
+    """
 
     def __init__(
         self, gradients: Gradients, whitening: Whitening, white: Tensor, max_depth: int
@@ -27,6 +30,7 @@ class StackedChains(NUTS):
         )
         self.gradients, self.whitening, self.white = gradients, whitening, white
         self.values, self.slopes = self._evaluate(white)
+        self.deepest, self.reach = max_depth, math.inf
         self.visited: list[Tensor] = []
         self.trajectory: list[tuple[Tensor, Tensor]] = []
         self.initial_params = {"white": white}
@@ -45,7 +49,7 @@ class StackedChains(NUTS):
 
     def _sample_r(self, name: str) -> Any:
         momentum, unscaled = super()._sample_r(name)
-        self.kinetic = momentum["white",].reshape(self.white.shape).square().sum(-1) / 2
+        self.kinetic = momentum["white"].square().sum(-1) / 2
         return momentum, unscaled
 
     def rescale_step(self, factor: float) -> None:
@@ -61,6 +65,10 @@ class StackedChains(NUTS):
         """One transition, and what there is to report of it for each chain."""
         self.visited, self.trajectory = [], []
         self._t, self._mean_accept_prob, self._divergences = 0, 0.0, []
+        # A U-turn comes after half an orbit, which mirrors every coordinate and so leaves the
+        # tails unmixed. Stopping near a quarter orbit costs half as much and mixes both.
+        depth = 1 + math.log2(min(self.reach * math.pi / 2 / self.step_size, 2.0**self.deepest))
+        self._max_tree_depth = min(max(round(depth), 2), self.deepest)
         before = self.values
         self.white = self.sample({"white": self.white})["white"].detach()
         for values, (white, slopes) in zip(self.visited, self.trajectory, strict=True):

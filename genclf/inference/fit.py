@@ -38,6 +38,11 @@ class Fit(ABC):
     def thread_safe(self) -> bool:
         """False if scoring runs Pyro."""
 
+    @property
+    @abstractmethod
+    def n_sampled(self) -> int:
+        """How many points the numerical method gave."""
+
     @abstractmethod
     def log_joint(self, table: Table, unseen: Unseen, whole: bool = True) -> np.ndarray:
         """log p(x, y) as a new (rows, classes) array; up to a constant a row unless `whole`."""

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from pyro import poutine
 from pyro.infer import config_enumerate
+from pyro.poutine.enum_messenger import EnumMessenger
 from torch import Tensor
 
 from genclf.data.cells import dense, read_numbers
@@ -32,6 +33,15 @@ from genclf.statistics.moments import Moments
 _PROBE_ROWS = 20
 
 
+class _Enumerate(EnumMessenger):
+    """Pyro's enumeration, kept from reading the `.data` of other sites, which vmap forbids."""
+
+    def _pyro_post_sample(self, site: dict[str, Any]) -> None:
+        self._value_dims[site["name"]] = {}
+        if "_enumerate_dim" in site["infer"]:
+            super()._pyro_post_sample(site)
+
+
 @dataclass(frozen=True)
 class RowModel:
     function: Callable[..., Any]
@@ -47,7 +57,7 @@ class RowModel:
         Only the parameter sites are shown to outer handlers.
         """
         layout = self.layout
-        enumerated = poutine.enum(config_enumerate(self), first_available_dim=-1 - layout.depth)
+        enumerated = _Enumerate(first_available_dim=-1 - layout.depth)(config_enumerate(self))
         with poutine.block(hide=list(layout.row_sites)), Fixed({}) as seen:
             enumerated(x, y)
         terms = {}
@@ -131,6 +141,10 @@ class RowFit(Fit):
     @property
     def thread_safe(self) -> bool:
         return False
+
+    @property
+    def n_sampled(self) -> int:
+        return n_points(self.outcome.points)
 
     def log_joint(self, table: Table, unseen: Unseen, whole: bool = True) -> np.ndarray:
         points = for_prediction(self.outcome.points)

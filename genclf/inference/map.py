@@ -21,10 +21,19 @@ def run(target: Target, settings: MAP, seed: int, priors: bool = True) -> Outcom
     return Outcome(potential.points(best.vector[None]), problems=_problems(potential, best))
 
 
+def _is_kink(potential: Potential, optimum: Optimum) -> bool:
+    """A mode such as a Laplace distribution's, where the slope reverses without passing zero."""
+    whitening = optimum.whitening
+    nearby = whitening.vectors(-1e-3 * whitening.slopes(optimum.gradient)[None] / optimum.distance)
+    slope = whitening.slopes(potential.values_and_gradients(nearby)[1][0])
+    resolved = (optimum.curvature.abs().rsqrt() > 1e-9 * optimum.vector.abs()).all()
+    return bool(resolved and slope @ whitening.slopes(optimum.gradient) < 0.5 * optimum.distance**2)
+
+
 def _problems(potential: Potential, optimum: Optimum) -> tuple[str, ...]:
     whitening = optimum.whitening
     step = (whitening.vectors(whitening.slopes(optimum.gradient)) - optimum.vector).abs()
-    if optimum.distance > _GOOD_ENOUGH:
+    if optimum.distance > _GOOD_ENOUGH and not _is_kink(potential, optimum):
         site = potential.site_of(int(whitening.slopes(optimum.gradient).abs().argmax()))
         return (
             f"The optimiser did not converge, least of all at site {site!r}. Raise "

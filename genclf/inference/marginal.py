@@ -3,7 +3,6 @@
 from genclf.inference.block_fit import BlockFit
 from genclf.inference.closed_form import check_has_exact_posterior
 from genclf.likelihoods.collapse import log_likelihood
-from genclf.likelihoods.priors import GammaPrior, GaussianPrior
 from genclf.likelihoods.tracing import Fixed, as_tensors, take
 from genclf.runtime.pyro_state import isolated
 
@@ -14,11 +13,13 @@ def log_marginal_likelihood(fit: BlockFit) -> float:
         raise ValueError("A marginal likelihood needs priors, and a label for every row.")
     total = 0.0
     for block in (*fit.model.blocks, *fit.model.idle_blocks):
-        prior = getattr(block.likelihood, "prior", GaussianPrior)
-        if prior is not GaussianPrior and not isinstance(prior, GaussianPrior | GammaPrior):
+        if (
+            block.likelihood.has_data_scaled_prior
+            or getattr(block.likelihood, "prior", None) == "flat"
+        ):
             raise ValueError(
                 f"Block {block.name!r} has a flat prior or one scaled from these same rows, under "
-                "which a marginal likelihood means nothing. State a GaussianPrior or GammaPrior, or "
+                "which a marginal likelihood means nothing. State its prior or concentration, or "
                 "compare models with loo."
             )
         if block.program is None:

@@ -26,6 +26,8 @@ _FIRST_DRAWS = 1600  # of all chains together
 _MAX_DRAWS = 2000  # of each
 _WINDOWS = (15, 25, 40, 70, 130)
 _STEP_TUNING = 20
+_SETTLED = 0.4  # the log factor by which a window may still change a scale
+_CHEAP_CELLS = 1500  # below this, a gradient for more chains costs almost no more
 _RETRIES = 2
 _MARGIN = 0.001  # below the limit on R-hat, as other programs round and rank a little differently
 
@@ -34,7 +36,8 @@ Advance = Callable[[], None]
 
 def run(target: Target, settings: NUTS, seed: int) -> Outcome:
     potential, optimum = laplace(target, seed)
-    n_chains = settings.chains or (8 if target.n_cells + 8 * potential.size < 8000 else 4)
+    is_cheap = potential.vectorises and target.n_cells + 8 * potential.size < _CHEAP_CELLS
+    n_chains = settings.chains or (8 if is_cheap else 4)
     gradients = compiled_gradients(potential, optimum.vector.expand(n_chains, -1).clone())
     white = _dispersed(gradients, optimum, n_chains)
     chains = StackedChains(gradients, optimum.whitening, white, settings.max_tree_depth)
@@ -76,15 +79,17 @@ def _warm_up(chains: StackedChains, settings: NUTS, advance: Advance) -> None:
     if settings.warmup is not None:
         windows = tuple(settings.warmup * share // 100 for share in (15, 25, 40))
         last = settings.warmup - sum(windows)
+    chains.reach = 3.0
     for index, length in enumerate(windows):
         whites, slopes = tune(length)
         if length >= 10:
             settled = slice(length // 3 if index == 0 else 0, None)
-            whitening, change = chains.whitening.refined(
-                torch.cat(whites[settled]), torch.cat(slopes[settled])
-            )
+            draws = torch.cat(whites[settled])
+            whitening, change = chains.whitening.refined(draws, torch.cat(slopes[settled]))
+            spread = whitening.white(chains.whitening.vectors(draws)).std(0).max()
             chains.rewhiten(whitening)
-            if settings.warmup is None and index > 0 and change < 0.4:
+            chains.reach = max(float(spread), 1.0) * (1 if change < _SETTLED else 2)
+            if settings.warmup is None and index > 0 and change < _SETTLED:
                 break
     tune(last)
 
@@ -112,6 +117,8 @@ def _sample(
         hopeless = wanted >= 600 and shortfall * wanted > 5 * _MAX_DRAWS
         if settings.draws or shortfall <= 1 or wanted == _MAX_DRAWS or hopeless:
             return _outcome(points, reports, mixing, n_chains)
+        if mixing.ess < 0.25 * wanted * n_chains:  # some direction needs longer trajectories
+            chains.reach *= 2
         wanted = min(int(wanted * np.clip(1.05 * shortfall, 1.15, 2.0)), _MAX_DRAWS)
 
 

@@ -66,6 +66,8 @@ def minimise(
         if not result.fun < 0:
             break
         best = survey(best.whitening.vectors(torch.from_numpy(result.x)))
+        if result.fun > -max(tolerance**2 / 10, 1e-5) and best.distance > 0.1:
+            break  # the slope is steep but leads nowhere, as at a kink
         steps_left, leg = steps_left - max(result.nit, 10), min(leg + 5, 300)
     return best
 

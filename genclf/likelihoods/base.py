@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from sklearn.base import BaseEstimator
 
-from genclf.data.cells import Coded, dense, read_categories, read_numbers
+from genclf.data.cells import Coded, dense, read_categories, read_numbers, refuse, sum_of_squares
 from genclf.data.columns import Kind, Levels
 from genclf.data.labels import Labels
 from genclf.data.schema import Schema
@@ -25,6 +25,7 @@ Unseen = dict[str, Any]  # column name -> a category that training did not have
 Axes = dict[str, tuple[tuple[str, Any], ...]]  # site -> (name, labels) of each axis
 
 CLASS_AXIS = ("class", None)
+_LARGEST = 1e140  # in training rows
 
 
 class Likelihood(BaseEstimator, ABC):
@@ -32,6 +33,11 @@ class Likelihood(BaseEstimator, ABC):
 
     kind: Kind = "number"
     has_term_per_feature: bool = True
+    needs_rows: bool = False  # True if no statistics of fixed size will do
+
+    @property
+    def has_data_scaled_prior(self) -> bool:
+        return False
 
     def prepared(self, n_classes: Callable[[], int], n_features: int) -> "Likelihood":
         """The likelihood to fit with, once its settings are checked."""
@@ -46,8 +52,13 @@ class Likelihood(BaseEstimator, ABC):
         """The statistics of checked cells: numbers, or `Coded` if the kind is "category"."""
 
     def summarise(self, table: Table, columns: np.ndarray, labels: Labels) -> Statistics:
-        read = read_categories if self.kind == "category" else self.numbers
-        return self.reduce(read(table, columns), labels)
+        if self.kind == "category":
+            return self.reduce(read_categories(table, columns), labels)
+        values = self.numbers(table, columns)
+        if not sum_of_squares(values) < _LARGEST**2:
+            problem = "That is too large to square. Rescale the column, or remove the value."
+            refuse(lambda cells: np.abs(cells) > _LARGEST, values, table, columns, problem)
+        return self.reduce(values, labels)
 
     @abstractmethod
     def bind(self, declaration: "Declaration", statistics: Any) -> "Block":

@@ -17,15 +17,13 @@ from genclf.densities.base import Density
 from genclf.distributions.observed import has_moving_support, log_terms
 from genclf.likelihoods.base import Axes, Block, Declaration, Likelihood
 from genclf.likelihoods.families import FAMILIES, family_of
-from genclf.likelihoods.gaussian import check_finite
 from genclf.likelihoods.program import Program, as_classes
 from genclf.likelihoods.site_axes import guess_axes
 from genclf.likelihoods.tracing import Points, at_points, check_parameter_sites, n_points, probe
 from genclf.runtime.pyro_state import float64, isolated
 from genclf.runtime.threads import spans
 from genclf.statistics.base import Statistics
-from genclf.statistics.moments import Moments
-from genclf.statistics.scatter import Scatter
+from genclf.statistics.rows import Rows
 from genclf.statistics.tallies import Tally
 
 
@@ -135,6 +133,7 @@ class ProbedLikelihood(PyroLikelihood):
         self.fn, self.family, self.support = fn, family, support
         self.has_term_per_feature = has_term_per_feature
         like = FAMILIES[family].like
+        self.needs_rows = like is None and FAMILIES[family].reduce == Rows.of
         self.kind = like.kind if like else "number"
 
     def __repr__(self, N_CHAR_MAX: int = 700) -> str:
@@ -163,8 +162,6 @@ class ProbedLikelihood(PyroLikelihood):
 
     def bind(self, declaration: Declaration, statistics: Any) -> Block:
         program = UserProgram(self.fn, statistics.n_classes, len(declaration.columns))
-        if isinstance(statistics, Moments | Scatter):
-            check_finite(declaration, getattr(statistics, "moments", statistics))
         if not isinstance(statistics, Tally):
             return Block(declaration, program, statistics)
         n_levels = probe(program)[1].logits.shape[-1]

@@ -20,7 +20,8 @@ class Smoothed(Likelihood):
         self.concentration = concentration
 
     def prepared(self, n_classes: Callable[[], int], n_features: int) -> Likelihood:
-        check_positive(self, concentration=self.concentration)
+        if not self.has_data_scaled_prior:
+            check_positive(self, concentration=self.concentration)
         return self
 
 

@@ -19,7 +19,6 @@ from genclf.densities.elliptical import FullNormal
 from genclf.densities.mixtures import Mixture
 from genclf.distributions.inverse_wishart import InverseWishart, cholesky
 from genclf.likelihoods.base import CLASS_AXIS, Axes, Block, Declaration, Likelihood
-from genclf.likelihoods.gaussian import check_finite
 from genclf.likelihoods.multivariate_normal import MultivariateNormal
 from genclf.likelihoods.program import Program, as_classes, tensors
 from genclf.likelihoods.tracing import Points
@@ -103,6 +102,7 @@ class GaussianMixture(Likelihood):
     """
 
     has_term_per_feature = False
+    needs_rows = True
 
     def __init__(self, n_components: int = 2) -> None:
         self.n_components = n_components
@@ -120,7 +120,6 @@ class GaussianMixture(Likelihood):
 
     def bind(self, declaration: Declaration, statistics: Rows) -> Block:
         moments = Moments.of(statistics.values, statistics.labels)
-        check_finite(declaration, moments)
         return Block.of_varying(
             declaration, statistics, moments.varies, self._program, moments.highest_mean
         )

@@ -16,7 +16,7 @@ from genclf.densities.base import Density
 from genclf.densities.counts import DirichletMultinomials, Multinomials, log_arrangements, row_sums
 from genclf.likelihoods import dirichlet
 from genclf.likelihoods.base import CLASS_AXIS, Axes, Block, Declaration
-from genclf.likelihoods.default_prior import COUNT_CONCENTRATION
+from genclf.likelihoods.default_prior import count_prior
 from genclf.likelihoods.program import Conjugate, as_classes, tensors, with_own_class
 from genclf.likelihoods.tracing import Points
 from genclf.statistics.sums import Sums
@@ -77,11 +77,16 @@ class Multinomial(dirichlet.Smoothed):
     """Counts given their row's total, dense or sparse. Fractions such as tf-idf are accepted.
 
     Args:
-        concentration: Of the Dirichlet prior over the features.
+        concentration: Of the Dirichlet prior over the features. The default is a little over
+            1, and more for features that are common in all classes together.
     """
 
-    def __init__(self, concentration: float = COUNT_CONCENTRATION) -> None:
+    def __init__(self, concentration: Any = None) -> None:
         self.concentration = concentration
+
+    @property
+    def has_data_scaled_prior(self) -> bool:
+        return self.concentration is None
 
     def numbers(self, table: Table, columns: np.ndarray) -> Matrix:
         values = read_numbers(table, columns)
@@ -94,7 +99,9 @@ class Multinomial(dirichlet.Smoothed):
         return Sums.of(counts, labels, float(labels.row_weights @ log_arrangements(counts)[:, 0]))
 
     def bind(self, declaration: Declaration, statistics: Sums) -> Block:
-        concentration = np.broadcast_to(float(self.concentration), statistics.total.shape)
+        stated = self.concentration
+        prior = count_prior(statistics.total) if stated is None else float(stated)
+        concentration = np.broadcast_to(prior, statistics.total.shape)
         return Block(declaration, DirichletShares(concentration), statistics)
 
     def axes(self, block: Block) -> Axes:

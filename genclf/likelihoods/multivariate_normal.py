@@ -218,7 +218,7 @@ class MultivariateNormal(Gaussian):
         return Scatter.of(cells, labels, pooled=self.shared)
 
     def bind(self, declaration: Declaration, statistics: Scatter) -> Block:
-        counted = self.counted(declaration, statistics.moments)
+        counted = self.counted(statistics.moments)
         return Block.of_varying(
             declaration, statistics, counted, self.program, statistics.moments.highest_mean
         )

@@ -43,15 +43,17 @@ class NormalInverseGamma(Conjugate):
 
     def __call__(self) -> Any:
         mean, kappa, df, scale = tensors(self.mean, self.kappa, self.df, self.scale)
-        flat = not self.kappa.any()
+        df, scale, flat = df.squeeze(0), scale.squeeze(0), not self.kappa.any()
         classes = pyro.plate("class", mean.shape[0], dim=-2)
         with pyro.plate("feature", mean.shape[1], dim=-1):
             with nullcontext() if self.shared else classes:
-                spread = dist.InverseGamma(df.squeeze(0) / 2, scale.squeeze(0) / 2)
-                variance = pyro.sample("variance", Jeffreys() if flat else spread)
+                variance = pyro.sample(
+                    "variance", Jeffreys() if flat else dist.InverseGamma(df / 2, scale / 2)
+                )
             with classes:
-                centre = dist.Normal(mean, (variance / kappa).sqrt())
-                loc = pyro.sample("loc", Flat() if flat else centre)
+                loc = pyro.sample(
+                    "loc", Flat() if flat else dist.Normal(mean, (variance / kappa).sqrt())
+                )
         return dist.Normal(loc, variance.sqrt())
 
     @classmethod
@@ -161,7 +163,7 @@ class Normal(Gaussian):
         return Moments.of(cells, labels)
 
     def bind(self, declaration: Declaration, statistics: Moments) -> Block:
-        counted = self.counted(declaration, statistics)
+        counted = self.counted(statistics)
         return Block.of_varying(
             declaration, statistics, counted, self.program, statistics.highest_mean
         )

@@ -106,6 +106,10 @@ class Poisson(Likelihood):
     def __init__(self, prior: GammaPrior | None = None) -> None:
         self.prior = prior
 
+    @property
+    def has_data_scaled_prior(self) -> bool:
+        return self.prior is None
+
     def numbers(self, table: Table, columns: np.ndarray) -> Matrix:
         values = read_numbers(table, columns)
         problem = "Poisson needs whole counts that are not negative. Correct it, or use Normal."

@@ -12,7 +12,6 @@ from genclf.data.labels import Labels
 from genclf.densities.base import Density
 from genclf.densities.diagonal import DiagonalStudentT
 from genclf.likelihoods.base import CLASS_AXIS, Axes, Block, Declaration, Likelihood, check_positive
-from genclf.likelihoods.gaussian import check_finite
 from genclf.likelihoods.normal import Normal, NormalInverseGamma
 from genclf.likelihoods.program import Program, as_classes
 from genclf.likelihoods.tracing import Points
@@ -48,6 +47,8 @@ class StudentT(Likelihood):
         df: Degrees of freedom. Fewer give heavier tails.
     """
 
+    needs_rows = True
+
     def __init__(self, df: float = 4.0) -> None:
         self.df = df
 
@@ -63,7 +64,6 @@ class StudentT(Likelihood):
             return HeavyTails(Normal().program(_moments_without_outliers(rows)), float(self.df))
 
         moments = Moments.of(statistics.values, statistics.labels)
-        check_finite(declaration, moments)
         return Block.of_varying(
             declaration, statistics, moments.varies, program, moments.highest_mean
         )

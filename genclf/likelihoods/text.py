@@ -37,18 +37,26 @@ class Text(Likelihood):
 
     Args:
         presence: False counts each word; True models only whether it occurs.
-        concentration: Of the prior on the word probabilities.
+        concentration: Of the prior on the word probabilities. The default is a little over 1.
     """
 
     kind = "text"
 
-    def __init__(self, presence: bool = False, concentration: float = COUNT_CONCENTRATION) -> None:
+    def __init__(self, presence: bool = False, concentration: float | None = None) -> None:
         self.presence = presence
         self.concentration = concentration
 
     @property
     def _of_words(self) -> Likelihood:
-        return (Bernoulli if self.presence else Multinomial)(self.concentration)
+        if self.presence:
+            return Bernoulli(
+                COUNT_CONCENTRATION if self.concentration is None else self.concentration
+            )
+        return Multinomial(self.concentration)
+
+    @property
+    def has_data_scaled_prior(self) -> bool:
+        return self._of_words.has_data_scaled_prior
 
     def prepared(self, n_classes: Callable[[], int], n_features: int) -> Likelihood:
         if n_features != 1:

@@ -34,10 +34,7 @@ class Summary:
             classes = in_order(self.classes + other.classes)
             check_class_count(len(classes))
             return self.over(classes) + other.over(classes)
-        with np.errstate(over="ignore", invalid="ignore"):  # overflow is reported at binding
-            statistics = tuple(
-                a + b for a, b in zip(self.statistics, other.statistics, strict=True)
-            )
+        statistics = tuple(a + b for a, b in zip(self.statistics, other.statistics, strict=True))
         rows, weights = self.class_rows + other.class_rows, self.class_weights + other.class_weights
         return Summary(self.classes, rows, weights, statistics)
 
@@ -59,6 +56,11 @@ class Summary:
     @property
     def seen_classes(self) -> Levels:
         return tuple(self.classes[index] for index in np.flatnonzero(self.class_weights))
+
+    @property
+    def layout(self) -> tuple[object, ...]:
+        """What decides the shapes of a model's parameters."""
+        return self.seen_classes, *(getattr(part, "levels", None) for part in self.statistics)
 
     @property
     def size(self) -> int:
@@ -90,8 +92,7 @@ def summarise(
 def summarise_coded(
     blocks: Sequence[Summariser], table: Table, labels: Labels, classes: Levels
 ) -> Summary:
-    with np.errstate(over="ignore", invalid="ignore"):  # overflow is reported at binding
-        statistics = tuple(block.summarise(table, labels) for block in blocks)
+    statistics = tuple(block.summarise(table, labels) for block in blocks)
     rows = np.bincount(labels.codes, minlength=labels.n_classes).astype(np.float64)
     return Summary(classes, rows, labels.counts, statistics)
 

@@ -6,7 +6,7 @@ from sklearn.base import clone
 import genclf as gc
 from genclf.analysis import psis
 from tests.families import FAMILIES, STATED, classifier, dataset, rows
-from tests.inference.programs import two_rows_model
+from tests.programs import two_rows_model
 
 pytestmark = pytest.mark.filterwarnings("ignore::genclf.UnseenCategoryWarning")
 

@@ -16,7 +16,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 import genclf as gc
 from genclf.runtime import progress, threads
 from tests.families import dataset
-from tests.inference.programs import independent
+from tests.programs import independent
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 SHORT = gc.NUTS(draws=10, warmup=5, chains=2)

@@ -13,7 +13,7 @@ from genclf.inference.factorisation import factorises
 from genclf.likelihoods.collapse import log_likelihood
 from genclf.model import run
 from tests.families import dataset
-from tests.inference.programs import correlated, independent, shrinkage, two_rows_model
+from tests.programs import correlated, independent, shrinkage, two_rows_model
 
 
 def own(fn, inference="map"):

@@ -9,7 +9,7 @@ import pytest
 
 import genclf as gc
 from tests.families import dataset
-from tests.inference.programs import correlated
+from tests.programs import correlated
 
 distributed = pytest.importorskip("distributed")
 da, dd = pytest.importorskip("dask.array"), pytest.importorskip("dask.dataframe")
