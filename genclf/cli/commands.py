@@ -87,7 +87,8 @@ def predict(model: Path, file: Path, out: Path | None, decimal: str | None) -> N
             f"{model} was fitted on an array, so it has no column names to look for in {file}. "
             "Fit it on a data frame, or with genclf fit."
         )
-    kinds, categories = classifier.feature_kinds_, classifier.categories_
+    kinds = classifier.feature_kinds_
+    categories = classifier.categories_ if "category" in kinds.values() else {}
     with whole_or_nothing(out) as scratch, display.progress_bar() as watch:
         table = read_for_prediction(file, kinds, categories, decimal=decimal, watch=watch)
         classes = classifier.classes_.tolist()
@@ -99,7 +100,7 @@ def predict(model: Path, file: Path, out: Path | None, decimal: str | None) -> N
 
 
 def show(model: Path) -> None:
-    print(gc.load(model).summary())
+    display.print_model(gc.load(model))
 
 
 def demo(report: Path) -> None:

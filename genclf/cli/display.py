@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from rich.console import Console
 from rich.progress import Progress
@@ -35,8 +35,22 @@ def progress_bar() -> Iterator["Watch"]:
 def print_reading(data: "TrainingTable") -> None:
     empty = data.table.source.empty_rows
     print(f"Read {data.rows:,} rows" + (f" (and skipped {empty:,} empty):" if empty else ":"))
-    width = max(map(len, data.table.notes))
-    for name, note in data.table.notes.items():
+    _print_columns(data.table.notes)
+
+
+def print_model(classifier: Any) -> None:
+    if hasattr(classifier, "summary"):
+        print(classifier.summary())
+    else:
+        print(f"{classifier!r}\nClasses: {', '.join(map(str, classifier.classes_))}")
+    if hasattr(classifier, "feature_names_in_"):
+        print("\nColumns that predict looks for:")
+        _print_columns(classifier.feature_kinds_)
+
+
+def _print_columns(notes: dict[str, str]) -> None:
+    width = max(map(len, notes))
+    for name, note in notes.items():
         print(f"  {name:{width}}  {note}")
 
 

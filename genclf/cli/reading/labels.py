@@ -28,6 +28,11 @@ def read_labels(labels: Survey, missing: Set[str], as_written: bool) -> Callable
                 f"Row {cell.row:,} has no label: column {labels.name!r} is {word or 'empty'} "
                 f"in {labels.counts[word]:,} row(s). Fill in or remove those rows{way_out}."
             )
+    if len(labels.words) == 1:
+        raise ValueError(
+            f"Column {labels.name!r} is {labels.last_cell.text!r} in every row. "
+            "The target needs two classes or more."
+        )
     if classes and len(classes) == len(labels.words):
         return classes.__getitem__
     if not as_written:

@@ -119,6 +119,7 @@ REFUSED = {
     "repeated name": (CLEAN.replace("year", "sex"), "both named 'sex'"),
     "mistyped target": (CLEAN.replace("species", "specie"), "Did you mean 'specie'"),
     "no header": ("\n".join(LINES[1:]), "no column 'species'"),
+    "one class": ("\n".join(LINES[:50]), "'Adelie' in every row"),
     "header only": (LINES[0], "no rows"),
     "empty": ("", "is empty"),
     "other encoding": (CLEAN.encode("utf-16"), "UTF-8"),
