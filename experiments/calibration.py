@@ -1,4 +1,4 @@
-"""Simulation-based calibration: with data from the prior, the truth's rank among the draws is uniform.
+"""Simulation-based calibration: on data from the prior, the truth's rank is uniform.
 
 The features of `normal` and `hierarchical` are independent, so each is a replication of its own.
 """

@@ -12,7 +12,7 @@ from genclf.analysis import leave_one_out_blocks
 
 def log_losses(model: gc.NaiveBayes, X: np.ndarray, y: np.ndarray) -> list[float]:
     refits = cross_val_predict(model, X, y, cv=LeaveOneOut(), method="predict_log_proba")
-    # No setting holds the prior fixed, as that would be wrong, so this one experiment reaches inside.
+    # No setting holds the prior fixed, so this one experiment reaches inside.
     with patch.object(leave_one_out_blocks, "_is_small", return_value=False):
         held = gc.loo(model.fit(X, y), X, y).log_loss
     return [-refits[np.arange(len(y)), y].mean(), held, gc.loo(model, X, y).log_loss]

@@ -77,7 +77,8 @@ class LooResult:
         return {"method": self.method, **figures, **shape, "rows_refitted": len(self.refitted)}
 
     def __repr__(self) -> str:
-        return f"LooResult({', '.join(f'{name}={value!r}' for name, value in self._figures().items())})"
+        figures = ", ".join(f"{name}={value!r}" for name, value in self._figures().items())
+        return f"LooResult({figures})"
 
     def _repr_html_(self) -> str:
         return pd.DataFrame([self._figures()], index=["leave-one-out"]).to_html()

@@ -43,6 +43,10 @@ def by_subtraction(
     if not rebuilds and not block.statistics.has_gaps:
         return _take_out(fit, block, estimate if estimate.posterior else None, table, codes)
 
+    if block.statistics.has_gaps:  # the fit may not have kept every missingness pattern
+        block = replace(
+            block, statistics=block.reduce(block.read(table, {}), Labels(codes, None, n_classes))
+        )
     affordable = _affordable_rebuilds(block)
     evidence, refitted = np.empty((len(table), n_classes)), everything
     with single_threaded():
@@ -125,7 +129,7 @@ def _take_out(
 def by_importance(
     fit: Fit, scorer: Scorer, n_draws: int, n_terms: int, table: Table, codes: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Evidence (rows, classes) and Pareto k (rows,), from log densities (rows, draws, classes, terms).
+    """Evidence (rows, classes) and Pareto k, from log densities (rows, draws, classes, terms).
 
     Each independent term's draws are weighted by the inverse of the row's own density under them.
     """

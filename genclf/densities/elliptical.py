@@ -60,7 +60,7 @@ class Mahalanobis:
         return None
 
     def linear_scores(self, values: np.ndarray) -> np.ndarray:
-        """Minus half the squared distance, less the part that all classes share: (classes, rows)."""
+        """Minus half the squared distance, less what all classes share: (classes, rows)."""
         assert self.slope is not None
         scores = self.slope @ self.frame.centred(values).T
         scores -= np.square(self.white_loc).sum(axis=1, keepdims=True) / 2

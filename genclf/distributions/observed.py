@@ -56,7 +56,7 @@ def log_cells(distribution: Distribution, x: Tensor) -> Tensor:
 
 
 def _log_prob_in_support(distribution: Distribution, x: Tensor) -> Tensor:
-    """The log density, with a harmless value where x is NaN: a masked NaN still spoils gradients."""
+    """With a harmless value where x is NaN, since a masked NaN still spoils gradients."""
     if x.isnan().any():
         x = torch.where(x.isnan(), _value_in_support(distribution), x)
     log_prob = distribution.log_prob(x)

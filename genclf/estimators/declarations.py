@@ -55,12 +55,13 @@ def _check_feature(feature: Any, names: set[str]) -> tuple[str, Likelihood]:
     name, likelihood, _ = feature
     if not isinstance(name, str) or not name or "__" in name or "/" in name or name in names:
         raise ValueError(
-            f"Block name {name!r} cannot be used. Names must differ, have no '__' or '/', and not be "
-            f"one of {RESERVED_NAMES}."
+            f"Block name {name!r} cannot be used. Names must differ, have no '__' or '/', "
+            f"and not be one of {RESERVED_NAMES}."
         )
     if not isinstance(likelihood, Likelihood):
         raise ValueError(
-            f"Block {name!r} needs a likelihood such as Normal() or PyroLikelihood(fn), not {likelihood!r}."
+            f"Block {name!r} needs a likelihood such as Normal() or PyroLikelihood(fn), "
+            f"not {likelihood!r}."
         )
     names.add(name)
     return name, likelihood
@@ -108,7 +109,7 @@ def text_blocks(columns: np.ndarray, likelihood: Likelihood) -> list[Feature]:
 def check_categories(
     declarations: Sequence[Declaration], summary: Summary, declared: np.ndarray, n_unlabeled: int
 ) -> None:
-    """Refuse IDs, prose and numbers in strings among the columns that nobody declared categorical."""
+    """Refuse IDs, prose and numbers in strings in columns not declared categorical."""
     for declaration, statistics in zip(declarations, summary.statistics, strict=True):
         if declaration.likelihood.kind == "category":
             for column, levels in zip(declaration.columns, statistics.levels, strict=True):  # type: ignore[attr-defined]

@@ -18,7 +18,7 @@ _METHODS = {
     "mle": "maximum likelihood",
     "map": "MAP",
     "exact": "exact posterior",
-    "approximate": "approximate posterior, from EM's expected statistics; 'nuts' samples the true one",
+    "approximate": "approximate posterior, by EM; 'nuts' samples the true one",
     "svi": "approximate posterior by SVI",
     "nuts": "posterior sampled by NUTS",
 }

@@ -132,7 +132,8 @@ class BlockClassifier(ProbabilisticClassifier):
             learned = replace(self._learned, solved=None, **self._settings())
             if learned.summary is None:
                 raise ValueError(
-                    "This fit needed all its rows at once, so none can be added. Use fit."
+                    "This fit needed all its rows, and has not kept them, so none can be added. Use "
+                    "fit on all the rows or, if missing cells are the cause, partial_fit throughout."
                 )
         else:
             learned = self._begin(
@@ -201,6 +202,7 @@ class BlockClassifier(ProbabilisticClassifier):
             learned.declarations, summary, declared, len(unlabeled.table) if unlabeled else 0
         )
         learned.solve(unlabeled)
+        learned.forget_rows()
         return self._keep(learned, summary.classes)
 
     def _keep(self, learned: Learned, classes: Levels) -> Self:

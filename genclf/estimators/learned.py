@@ -36,13 +36,19 @@ class Learned:
 
     def solve(self, unlabeled: Unlabeled | None = None) -> BlockFit:
         self.solved = fit_blocks(self.bind(), self.plan, self.seed, unlabeled)
-        if unlabeled or any(each.likelihood.needs_rows for each in self.declarations):
-            self.summary = None
         return self.solved
+
+    def forget_rows(self) -> None:
+        """Drop a summary that holds rows, or that lacks the unlabeled ones."""
+        assert self.summary
+        if self.fit.used_unlabeled or any(
+            part.without_rows() is not part for part in self.summary.statistics
+        ):
+            self.summary = None
 
     @property
     def can_wait(self) -> bool:
-        """Whether solving can be left until the fit is used: it is cheap, or more rows may enable it."""
+        """Whether to solve only once the fit is used: it is cheap, or more rows may enable it."""
         assert self.summary
         written = any(isinstance(each.likelihood, PyroLikelihood) for each in self.declarations)
         never_exact = self.plan.name == "exact" and any(
@@ -54,9 +60,9 @@ class Learned:
         for declaration in self.declarations:
             if declaration.likelihood.needs_rows:
                 raise ValueError(
-                    f"Block {declaration.name!r} needs all its rows in memory at once, not in batches "
-                    "or Dask partitions. Use fit on a table or a sample of it, or a likelihood "
-                    "that has statistics, such as Normal."
+                    f"Block {declaration.name!r} needs all its rows in memory at once, not in "
+                    "batches or Dask partitions. Use fit on a table or a sample of it, or a "
+                    "likelihood that has statistics, such as Normal."
                 )
 
     def with_label_prior(self, label_prior: LabelPrior) -> "Learned":

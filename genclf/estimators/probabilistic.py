@@ -103,8 +103,9 @@ class ProbabilisticClassifier(Classifier, ABC):
         matrix = np.asarray(costs, dtype=np.float64)
         if matrix.shape != (len(classes), len(classes)):
             raise ValueError(
-                f"costs has shape {matrix.shape}, but must be {len(classes), len(classes)}: a row for "
-                f"each true class and a column for each predicted one, in the order {classes}."
+                f"costs has shape {matrix.shape}, but must be {len(classes), len(classes)}: "
+                "a row for each true class and a column for each predicted one, in the order "
+                f"{classes}."
             )
         if not np.isfinite(matrix).all():
             raise ValueError(
@@ -135,7 +136,7 @@ class ProbabilisticClassifier(Classifier, ABC):
         return self._fit.model
 
     def encode(self, X: Any) -> torch.Tensor:
-        """Rows as `model_` takes them: dense float64, with codes for categories and NaN if missing."""
+        """Rows as `model_` takes them: dense float64, categories as codes, NaN if missing."""
         unseen: Unseen = {}
         x = self._fit.encode(self._table(X), unseen)
         warn_of_unseen(unseen)

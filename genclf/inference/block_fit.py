@@ -26,8 +26,6 @@ from genclf.likelihoods.program import Conjugate
 from genclf.likelihoods.tracing import Points, n_points
 from genclf.model import Model, points_of
 from genclf.runtime.threads import spans
-from genclf.statistics.moments import Moments
-from genclf.statistics.rows import Rows
 
 
 @dataclass(frozen=True)
@@ -57,7 +55,7 @@ class BlockFit(Fit):
 
     @property
     def coupled(self) -> bool:
-        """Unlabeled rows tie the blocks' posteriors together, so their draws are averaged jointly."""
+        """Unlabeled rows tie the blocks' posteriors together, so draws are averaged jointly."""
         return self.used_unlabeled and self.outcome is not None and not self.plan.is_point
 
     def log_joint(self, table: Table, unseen: Unseen, whole: bool = True) -> np.ndarray:
@@ -114,11 +112,8 @@ class BlockFit(Fit):
         return replace(self, model=model, estimates=(label, *self.estimates[1:]))
 
     def without_rows(self) -> "BlockFit":
-        """Only their moments stay, by which to know them again."""
         blocks = tuple(
-            replace(block, statistics=Moments.of(rows.values, rows.labels))
-            if isinstance(rows := block.statistics, Rows)
-            else block
+            replace(block, statistics=block.statistics.without_rows())
             for block in self.model.blocks
         )
         estimates = tuple(replace(e, block=b) for e, b in zip(self.estimates, blocks, strict=True))

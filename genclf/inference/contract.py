@@ -73,7 +73,8 @@ def _check_label_site(sites: dict[str, Any], n_rows: int, n_classes: int) -> Any
     n_labels = len(prior.enumerate_support(expand=False)) if prior.has_enumerate_support else None
     if n_labels != n_classes:
         raise ValueError(
-            f"The label site 'y' must be a Categorical over the {n_classes} classes, not over {n_labels}."
+            f"The label site 'y' must be a Categorical over the {n_classes} classes, "
+            f"not over {n_labels}."
         )
     return plates[0]
 
@@ -93,8 +94,8 @@ def _check_shape(name: str, site: dict[str, Any], inside_rows: bool, n_rows: int
     for shape in (prior.batch_shape, value_batch):
         if any(shape[dim] not in (1, sizes.get(dim)) for dim in range(-len(shape), 0)):
             raise ValueError(
-                f"Site {name!r} has batch shape {tuple(shape)}, which its plates do not declare. Use "
-                ".to_event(1) for the features, or put them in a plate of their own."
+                f"Site {name!r} has batch shape {tuple(shape)}, which its plates do not declare. "
+                "Use .to_event(1) for the features, or put them in a plate of their own."
             )
 
 
@@ -114,7 +115,7 @@ def _check_row_site(name: str, site: dict[str, Any]) -> None:
     ):
         if site["value"].isnan().any():
             raise ValueError(
-                f"Site {name!r} observes missing cells. Fill them, then mask them with poutine.mask."
+                f"Site {name!r} observes missing cells. Fill them, and mask them with .mask()."
             )
         if (
             not has_moving_support(prior)

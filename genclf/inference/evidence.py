@@ -56,8 +56,8 @@ def evidence(fit: BlockFit, table: Table) -> tuple[np.ndarray, list[str]]:
     shape = (len(names), len(fit.classes))
     if len(table) * shape[0] * shape[1] > MAX_EXPLAINED_CELLS:
         raise ValueError(
-            f"Explaining {len(table):,} rows by {shape[0]:,} terms and {shape[1]} classes is past the "
-            f"limit of {MAX_EXPLAINED_CELLS:,} numbers. Explain fewer rows at a time."
+            f"Explaining {len(table):,} rows by {shape[0]:,} terms and {shape[1]} classes is "
+            f"past the limit of {MAX_EXPLAINED_CELLS:,} numbers. Explain fewer rows at a time."
         )
 
     def of_chunk(chunk: Table, unseen: Unseen) -> np.ndarray:

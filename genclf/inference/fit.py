@@ -53,7 +53,7 @@ class Fit(ABC):
 
     @abstractmethod
     def draws(self, n_draws: int, seed: int | None = None) -> Points:
-        """Posterior draws of every site, or the one point of a point fit. The seed is the fit's by default."""
+        """Posterior draws of every site, or a point fit's one point. By default, from its seed."""
 
     @abstractmethod
     def encode(self, table: Table, unseen: Unseen) -> torch.Tensor: ...
@@ -112,9 +112,9 @@ def check_possible(log_joint: np.ndarray, table: Table) -> np.ndarray:
         impossible = ~np.isfinite(log_joint.max(axis=-1)).reshape(len(log_joint), -1).all(axis=1)
         if impossible.any():
             raise ValueError(
-                f"Row {table.row_numbers[int(impossible.argmax())]} is impossible under every class: "
-                "each gives probability zero to one of its values. An 'mle' fit does that to "
-                "whatever it has not seen; use inference='auto' or 'map'."
+                f"Row {table.row_numbers[int(impossible.argmax())]} is impossible under every "
+                "class: each gives probability zero to one of its values. An 'mle' fit does that "
+                "to whatever it has not seen; use inference='auto' or 'map'."
             )
     return log_joint
 

@@ -164,8 +164,8 @@ class RowFit(Fit):
         undefined = np.isnan(log_joint).any(axis=(1, 2))
         if undefined.any():
             raise ValueError(
-                f"The model's log density is NaN for row {table.row_numbers[int(undefined.argmax())]}. "
-                "It must fill and mask missing cells itself, and its support must cover the others."
+                f"The log density is NaN for row {table.row_numbers[int(undefined.argmax())]}. "
+                "The model must fill and mask missing cells, and its support must cover the rest."
             )
         return log_joint
 

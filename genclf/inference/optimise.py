@@ -1,4 +1,4 @@
-"""L-BFGS on a potential, restarted in coordinates whitened by the curvature so that units do not matter."""
+"""L-BFGS, restarted in coordinates whitened by the curvature so that units do not matter."""
 
 import math
 from collections.abc import Callable
@@ -117,6 +117,7 @@ def _undefined(potential: Potential, vector: Tensor) -> str:
     with FromVector(potential, vector, {}):
         where = f"site {bad[0]!r}" if bad else potential.target.blame()
     return (
-        f"The log density or its gradient is not finite in {where} at any starting point. Check that the data lie "
-        "in the distribution's support, and that NaN cells are filled before they are masked."
+        f"The log density or its gradient is not finite in {where} at any starting point. Check "
+        "that the data lie in the distribution's support, and that NaN cells are filled before "
+        "they are masked."
     )

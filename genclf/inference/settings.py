@@ -93,7 +93,7 @@ class Plan:
         if isinstance(inference, str) and inference in _NAMED:
             return _NAMED[inference]
         raise ValueError(
-            f"inference must be one of {list(_NAMED)}, or MAP(), SVI() or NUTS(), not {inference!r}."
+            f"inference must be one of {list(_NAMED)}, MAP(), SVI() or NUTS(), not {inference!r}."
         )
 
 

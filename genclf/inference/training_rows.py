@@ -30,8 +30,9 @@ def check_class_counts(labels: Labels, class_weights: np.ndarray, classes: Level
     if differs.any():
         index = int(differs.argmax())
         raise ValueError(
-            f"These are not the training rows: class {classes[index]!r} has {labels.counts[index]:g} "
-            f"rows here, but had {class_weights[index]:g} in the fit. {_REMEDY}"
+            f"These are not the training rows: class {classes[index]!r} has "
+            f"{labels.counts[index]:g} rows here, but had {class_weights[index]:g} in the fit. "
+            + _REMEDY
         )
 
 

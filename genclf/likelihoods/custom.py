@@ -152,7 +152,7 @@ class ProbedLikelihood(PyroLikelihood):
             return ~inside & ~np.isnan(cells)
 
         if support is not None and not constraints.is_dependent(support) and len(values):
-            problem = f"That is outside the distribution's support, {support}. Correct it, or change the distribution."
+            problem = f"That is outside the support, {support}. Correct it, or the distribution."
             refuse(outside, values, table, columns, problem)
         return values
 
@@ -171,8 +171,9 @@ class ProbedLikelihood(PyroLikelihood):
             levels.append(tuple(range(n_levels)) if numbered else found)
             if len(found) > n_levels or not set(found) <= set(levels[-1]):
                 raise ValueError(
-                    f"Column {declaration.schema.name(column)!r} has the categories {list(found)[:20]}, "
-                    f"outside the support of a Categorical over 0 to {n_levels - 1}."
+                    f"Column {declaration.schema.name(column)!r} has the categories "
+                    f"{list(found)[:20]}, outside the support of a Categorical over 0 to "
+                    f"{n_levels - 1}."
                 )
         tally = Tally(tuple(levels), tuple(statistics.over(tuple(levels))))
         return Block(declaration, program, tally, levels=tally.levels)

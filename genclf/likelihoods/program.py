@@ -84,7 +84,7 @@ class Conjugate(Program):
 
     @abstractmethod
     def leave_out(self, values: Matrix, codes: np.ndarray, at_mode: bool) -> np.ndarray:
-        """Each training row's evidence (rows, classes), with that row taken out of this posterior."""
+        """Each training row's evidence (rows, classes), with that row taken out."""
 
     def em_step(self, statistics: Any, posterior: Self | None) -> tuple[Self, float]:
         """The posterior given expected statistics at the last one's mode, and how far it moved."""

@@ -7,7 +7,7 @@ from genclf.likelihoods.tracing import latent_sites
 
 
 def guess_axes(trace: Any, n_classes: int, features: list[str]) -> Axes:
-    """By each axis's plate if its name tells, else by its size. What could be either is numbered."""
+    """By each axis's plate if its name tells, else by its size. An unclear axis is numbered."""
     axes = {}
     for name, site in latent_sites(trace).items():
         shape, n_batch = site["value"].shape, len(site["fn"].batch_shape)

@@ -1,4 +1,4 @@
-"""exp and log in place. torch's are about twice as fast as NumPy's, where it keeps to one thread."""
+"""exp and log in place. On one thread, torch's are about twice as fast as NumPy's."""
 
 import numpy as np
 import torch

@@ -16,9 +16,13 @@ class Statistics(ABC):
     def regroup(self, sources: np.ndarray) -> Self:
         """Statistics whose class i is this one's class `sources[i]`, or empty where that is -1."""
 
+    def without_rows(self) -> "Statistics":
+        """What a fit keeps. If it is not `self`, it only serves to recognise the rows again."""
+        return self
+
     @property
     def has_gaps(self) -> bool:
-        """Whether some rows lack part of a set of dependent features, which leaves no closed form."""
+        """Whether rows lack some of a set of dependent features, so there is no closed form."""
         return False
 
     @property

@@ -9,7 +9,7 @@ from genclf.statistics.scatter import Scatter
 
 
 def expected_scatter(statistics: Scatter, loc: np.ndarray, whitener: np.ndarray) -> Scatter:
-    """`loc` is (classes, features), and `whitener` the inverse Cholesky factor of each covariance."""
+    """`loc` is (classes, features), and `whitener` each covariance's inverse Cholesky factor."""
     rows = statistics.incomplete
     assert rows
     codes, width = rows.labels.codes, loc.shape[1]

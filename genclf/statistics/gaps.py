@@ -75,7 +75,7 @@ class Gaps:
             yield batch, expected, covariance, -log_det
 
     def corrections(self, precision: Tensor, pull: Tensor) -> tuple[Tensor, Tensor]:
-        """What to add to the zero-filled rows' squared distance and log determinant: (..., rows)."""
+        """What to add to a zero-filled row's squared distance and log determinant."""
         zeros = torch.zeros_like(pull[..., 0])
         rows, distances, log_dets = [], [], []
         for batch, expected, _, log_det in self.condition(precision, pull):

@@ -7,6 +7,7 @@ import numpy as np
 
 from genclf.data.labels import Labels
 from genclf.statistics.base import Statistics
+from genclf.statistics.moments import Moments
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,9 @@ class Rows(Statistics):
     @property
     def size(self) -> int:
         return self.values.size
+
+    def without_rows(self) -> Moments:
+        return Moments.of(self.values, self.labels)
 
     def select(self, features: np.ndarray) -> Self:
         return type(self)(self.values[:, features], self.labels)

@@ -10,7 +10,7 @@ import numpy as np
 from genclf.data.cells import sum_of_squares
 from genclf.data.columns import distinct_rows
 from genclf.data.labels import Labels
-from genclf.data.limits import MAX_COVARIANCE_CELLS, MAX_COVARIANCE_WIDTH
+from genclf.data.limits import MAX_COVARIANCE_CELLS, MAX_COVARIANCE_WIDTH, MAX_KEPT_INCOMPLETE_CELLS
 from genclf.statistics.base import Statistics, ratio, regrouped
 from genclf.statistics.gaps import Gaps
 from genclf.statistics.moments import Moments
@@ -91,6 +91,20 @@ class Scatter(Statistics):
     @property
     def size(self) -> int:
         return self.scatter.size + (self.incomplete.size if self.incomplete else 0)
+
+    def without_rows(self) -> Self:
+        """Many rare patterns are as good as the rows, so then only each feature's moments stay."""
+        if not self.incomplete or self.incomplete.size <= MAX_KEPT_INCOMPLETE_CELLS:
+            return self
+        moments = self.incomplete.without_rows()
+        codes, features = np.repeat(moments.count.nonzero(), 2, axis=1)
+        sd = np.sqrt(ratio(moments.scatter, moments.count))[codes, features]
+        points = np.full((len(codes), self.mean.shape[1]), np.nan)
+        points[np.arange(len(codes)), features] = moments.mean[codes, features] + sd * np.resize(
+            [1, -1], len(sd)
+        )
+        labels = Labels(codes, moments.count[codes, features] / 2, self.n_classes)
+        return replace(self, incomplete=Rows(points, labels))
 
     @property
     def has_gaps(self) -> bool:

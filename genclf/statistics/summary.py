@@ -108,7 +108,7 @@ def add_all(summaries: Iterable[Summary]) -> Summary:
 
 
 def _chunk_rows(table: Table, y: Column) -> int:
-    """Chunks fit the cache, unless wide rows or many classes make their statistics outweigh them."""
+    """Chunks fit the cache, unless their statistics would then outweigh them."""
     rows = int(_CHUNK_CELLS / max(table.cells_per_row, 8))
     if len(table) <= rows:
         return len(table)

@@ -1,5 +1,7 @@
 """MAP, SVI and NUTS against the closed forms, and on the families that have none."""
 
+import pickle
+
 import numpy as np
 import pytest
 from scipy.special import softmax
@@ -104,8 +106,12 @@ def test_em_with_thousands_of_patterns():
     X = rng.multivariate_normal(np.zeros(20), covariance, size=6000) + y[:, None]
     X[rng.random(X.shape) < 0.3] = np.nan
     assert len(np.unique(np.isnan(X), axis=0)) > 5000
-    found = gc.LDA(inference="mle").fit(X, y).draws()["numeric_covariance"][0]
-    np.testing.assert_allclose(found, covariance, atol=0.08)
+    model = gc.LDA(inference="mle").fit(X, y)
+    np.testing.assert_allclose(model.draws()["numeric_covariance"][0], covariance, atol=0.08)
+    assert len(pickle.dumps(model)) < X.nbytes / 20  # the rare patterns are not kept
+    assert (model._fit.check_training_rows(model._table(X), y) == y).all()
+    with pytest.raises(ValueError, match="partial_fit throughout"):
+        model.partial_fit(X, y)
 
 
 def partly_labelled():
