@@ -27,6 +27,7 @@ DEFAULT_PANELS = 6
 MAX_PANELS = 60
 _LEVELS = 12
 _BINS = 30
+_FEWEST_FOR_BARS = 10  # fewer rows get a tick each, since their spikes would dwarf the rest
 
 
 def class_densities(model: Any, X: Any, y: Any, columns: Any = None, *, ax: Any = None) -> Any:
@@ -101,11 +102,15 @@ def _numbers(ax: Axes, shown: Shown, column: int, drawn: np.ndarray) -> None:
     points = points_over(values, 0.1, 300)
     density = _density(shown.model, column, points)
     for index, code in enumerate(drawn):
-        counts = np.histogram(cells[(shown.codes == code) & np.isfinite(cells)], edges)[0]
-        heights = counts / max(counts.sum(), 1) / np.diff(edges)
-        ax.stairs(heights, edges, fill=True, alpha=0.3, color=style.colour(index))
+        own = cells[(shown.codes == code) & np.isfinite(cells)]
+        if len(own) < _FEWEST_FOR_BARS:
+            ax.vlines(own, 0, 0.08, style.colour(index), transform=ax.get_xaxis_transform())
+        else:
+            heights = np.histogram(own, edges, density=True)[0]
+            ax.stairs(heights, edges, fill=True, alpha=0.3, color=style.colour(index))
         marked = None if len(points) <= _BINS else [int(density[:, code].argmax())]
         ax.plot(points, density[:, code], markevery=marked, markersize=5, **style.look(index))
+    ax.set_ylim(bottom=0)
     ax.locator_params(nbins=5)
     style.label(ax, x=style.shown(name), y="density")
 

@@ -115,6 +115,12 @@ def test_densities_are_those_of_the_fit(penguins):
     np.testing.assert_allclose([bar.get_height() for bar in panels[1].patches], shares.ravel())
 
 
+def test_a_class_of_one_row_does_not_flatten_the_densities(penguins):
+    X, y = penguins
+    ax = gc.plot.class_densities(gc.NaiveBayes(), X, y.mask(y.index == 0, "King"), [BILL[0]])
+    assert ax.get_ylim()[1] < 2 * max(line.get_ydata().max() for line in ax.lines)
+
+
 def test_the_posterior_panel_is_wider_than_map(penguins):
     few = penguins[0][BILL].groupby(penguins[1]).head(6)
     _, panels = pyplot.subplots(1, 2)
