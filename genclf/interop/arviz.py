@@ -57,7 +57,7 @@ def _sample_stats(fit: Fit, size: Size) -> xr.Dataset | None:
     return dataset({name: ((), values) for name, values in stats.items()}, {}, size.n_chains)
 
 
-def _container(groups: dict[str, xr.Dataset]) -> Any:
+def _container(groups: dict[str, Any]) -> Any:
     import arviz
 
     if arviz.__version__.startswith("0."):

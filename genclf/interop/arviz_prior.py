@@ -31,7 +31,7 @@ def prior_draws(fit: Fit, n_draws: int, table: Table | None, codes: np.ndarray |
         if not _can_run_forward(model, fit.model.layout.row_sites):
             return {}
         return _run_forward(model, fit.axes(), n_draws, int(rng.integers(2**31)))
-    points = {}
+    points: Points = {}
     for block in fit.model.blocks:
         program, seed = block.program, int(rng.integers(2**31))
         if block.axes and _can_run_forward(program):

@@ -9,7 +9,7 @@ from genclf.data.table import Table
 from genclf.inference.block_fit import BlockFit
 from genclf.inference.fit import Fit
 from genclf.inference.simulation import cells_given
-from genclf.interop.arviz_names import Names, dataset
+from genclf.interop.arviz_names import Names, Variables, dataset
 from genclf.interop.arviz_size import Size
 from genclf.likelihoods.base import Axes, Block
 from genclf.likelihoods.tracing import Fixed, Points, as_tensors, take
@@ -42,7 +42,7 @@ def row_groups(
     }
     # With one point there is nothing to reweight: LOO would return the training score.
     if size.n_draws > 1:
-        scores = {"y": (("row",), log_likelihood)}
+        scores: Variables = {"y": (("row",), log_likelihood)}
         groups["log_likelihood"] = dataset(scores, rows, size.n_chains)
     return groups
 
