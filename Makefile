@@ -22,7 +22,7 @@ lint: .venv-test/ready
 	.venv-test/bin/lint-imports
 
 docs: .venv-test/ready
-	.venv-test/bin/mkdocs build --strict
+	.venv-test/bin/mkdocs build --strict --config-file .mkdocs.yml
 
 # These two variables pick an older BLAS kernel, which would slow the peers.
 bench: .venv-bench/ready

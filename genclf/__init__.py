@@ -27,6 +27,7 @@ _HOMES = {
     "PyroLikelihood": "genclf.likelihoods.custom",
     "GaussianPrior": "genclf.likelihoods.priors",
     "GammaPrior": "genclf.likelihoods.priors",
+    "InverseWishart": "genclf.distributions.inverse_wishart",
     "MAP": "genclf.inference.settings",
     "SVI": "genclf.inference.settings",
     "NUTS": "genclf.inference.settings",

@@ -1,5 +1,6 @@
 """One probability for each combination of several categorical features."""
 
+import math
 from collections.abc import Iterator
 from typing import Any, ClassVar
 
@@ -32,7 +33,7 @@ class JointTable(TorchDistribution):
     def log_prob(self, value: Tensor) -> Tensor:
         codes = value.reshape(-1, len(self.sizes)).nan_to_num(-1).long().numpy()
         rows = torch.arange(len(codes)).reshape(value.shape[:-1])
-        tables = torch.arange(self.batch_shape.numel()).reshape(self.batch_shape)
+        tables = torch.arange(math.prod(self.batch_shape)).reshape(self.batch_shape)
         probs = self.probs.reshape(-1, self.probs.shape[-1])
         return marginals(probs, self.sizes, codes)[tables, rows].log()
 

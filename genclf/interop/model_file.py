@@ -3,14 +3,14 @@
 import hashlib
 import json
 import os
-import shutil
-import tempfile
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import safetensors
 import safetensors.numpy
+
+from genclf.runtime.files import replacing
 
 FORMAT_VERSION = 1
 MAX_HEADER_BYTES = 100_000_000  # safetensors reads no longer header
@@ -35,17 +35,8 @@ def write_file(path: FilePath, model: Any, arrays: Arrays) -> None:
             "The model's column names, categories and words take more than the limit of "
             f"{MAX_HEADER_BYTES // 10**6} MB for a saved model. Merge or drop the rare ones."
         )
-    content = safetensors.numpy.save(arrays, {_KEY: text})
-    # A file in a temporary folder gets the usual permissions; a temporary file is private.
-    with tempfile.TemporaryDirectory(prefix=".genclf-", dir=target.parent) as folder:
-        scratch = Path(folder, "model")
-        with scratch.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        if target.exists():
-            shutil.copymode(target, scratch)
-        scratch.replace(target)
+    with replacing(target) as scratch:
+        scratch.write_bytes(safetensors.numpy.save(arrays, {_KEY: text}))
 
 
 def read_file(path: FilePath) -> tuple[Any, Arrays]:

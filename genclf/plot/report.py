@@ -2,7 +2,6 @@
 
 import base64
 import io
-import tempfile
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -27,6 +26,7 @@ from genclf.plot import style
 from genclf.plot.held_out import confusion_size, draw_calibration, draw_confusion
 from genclf.plot.inputs import columns_with_density
 from genclf.plot.results import comparison_height
+from genclf.runtime.files import replacing
 
 _CALIBRATED_MODELS = 4
 
@@ -49,13 +49,9 @@ def report(
     path = Path(path).expanduser().resolve()
     if not path.parent.is_dir() or (path.exists() and not path.is_file()):
         raise ValueError(f"Cannot write {path}. Name a file in a folder that exists.")
-    with tempfile.TemporaryDirectory(prefix=".genclf-", dir=path.parent) as folder:
+    with replacing(path) as scratch:
         result = cross_validate(models, X, y, cv, groups, random_state)
-        scratch = Path(folder, "report.html")
         scratch.write_text(_page(result), encoding="utf-8")
-        if path.exists():
-            scratch.chmod(path.stat().st_mode)
-        scratch.replace(path)
     return result.table
 
 
