@@ -125,10 +125,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         with warnings.catch_warnings(record=True) as caught:
             status = app(list(arguments) or ["--help"], prog_name="genclf", standalone_mode=False)
-    except BrokenPipeError:
-        # The reader, such as head, has enough. Python would complain of it again at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 0
     except Exception as error:
         if os.environ.get("GENCLF_TRACEBACK"):
             raise
