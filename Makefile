@@ -40,6 +40,6 @@ experiments-quick: .venv-demo/ready
 .venv-arviz1/ready: PYTHON = $(PYTHON_312)
 
 .venv-%/ready: pyproject.toml constraints.txt
-	$(PYTHON) -m venv .venv-$*
+	$(PYTHON) -m venv $(VENV_OPTIONS) .venv-$*
 	.venv-$*/bin/pip install --quiet --constraint constraints.txt --editable ".$(EXTRAS)"
 	touch $@

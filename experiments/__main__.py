@@ -5,7 +5,7 @@ import inspect
 import sys
 from importlib import import_module
 
-NAMES = ("lecture", "ng_jordan", "isl", "map_against_bayes", "defaults", "calibration")
+NAMES = ("lecture", "ng_jordan", "isl", "map_against_bayes", "defaults", "calibration", "loo_prior")
 
 
 def main() -> None:

@@ -13,7 +13,7 @@ from genclf.analysis import leave_one_out_blocks
 def log_losses(model: gc.NaiveBayes, X: np.ndarray, y: np.ndarray) -> list[float]:
     refits = cross_val_predict(model, X, y, cv=LeaveOneOut(), method="predict_log_proba")
     # No setting holds the prior fixed, so this one experiment reaches inside.
-    with patch.object(leave_one_out_blocks, "_is_small", return_value=False):
+    with patch.multiple(leave_one_out_blocks, _FEW_ROWS=0, _ROWS_PER_FEATURE=0):
         held = gc.loo(model.fit(X, y), X, y).log_loss
     return [-refits[np.arange(len(y)), y].mean(), held, gc.loo(model, X, y).log_loss]
 

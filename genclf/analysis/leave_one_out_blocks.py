@@ -19,9 +19,9 @@ from genclf.runtime.threads import single_threaded
 # A prior scaled from the data has seen the left-out row. That flatters a fit with few rows for its
 # features, so there the prior is rebuilt: for each row, or for each of some folds.
 _ROWS_PER_FEATURE = 10
-_ROWS_PER_CLASS = 25
-_MOST_REBUILDS = 200
-_REBUILD_CELLS = 2**27
+_FEW_ROWS = 100
+_MOST_REBUILDS = 1000
+_REBUILD_CELLS = 2**28
 _FOLDS = 20
 
 
@@ -35,52 +35,42 @@ def by_subtraction(
     fit: BlockFit, estimate: Estimate, table: Table, codes: np.ndarray
 ) -> np.ndarray:
     """(rows, classes), for a conjugate block."""
-    block, n_classes = estimate.block, len(fit.classes)
-    everything = np.arange(len(table))
-    rebuilds = (
-        block.likelihood.has_data_scaled_prior and fit.plan.name != "mle" and _is_small(block, fit)
-    )
-    if not rebuilds and not block.statistics.has_gaps:
+    block, n_classes, rows = estimate.block, len(fit.classes), np.arange(len(table))
+    gaps, few = block.statistics.has_gaps, len(rows) <= _FEW_ROWS
+    scaled = block.likelihood.has_data_scaled_prior and fit.plan.name != "mle"
+    rebuilds = scaled and (few or _has_seen_too_much(block, len(rows)))
+    if not rebuilds and not gaps:
         return _take_out(fit, block, estimate if estimate.posterior else None, table, codes)
 
-    if block.statistics.has_gaps:  # the fit may not have kept every missingness pattern
-        block = replace(
-            block, statistics=block.reduce(block.read(table, {}), Labels(codes, None, n_classes))
-        )
-    affordable = _affordable_rebuilds(block)
-    evidence, refitted = np.empty((len(table), n_classes)), everything
+    work = 8 * block.statistics.size + len(rows) * len(block.columns)
+    affordable = min(_MOST_REBUILDS, max(_REBUILD_CELLS // work, _FOLDS))
+    if gaps or not isinstance(block.likelihood, Gaussian):
+        affordable = _FEW_ROWS
+    alone = np.full(len(rows), len(rows) <= affordable)
+    if gaps:
+        values = block.read(table, {})
+        alone |= np.isnan(values).any(axis=1)  # such a row has no statistics of its own to subtract
+        # The fit may not have kept every missingness pattern.
+        block = replace(block, statistics=block.reduce(values, Labels(codes, None, n_classes)))
+    evidence = np.zeros((len(rows), n_classes))
     with single_threaded():
-        if not rebuilds or len(table) > affordable:
-            # A row with gaps has no statistics of its own to subtract.
-            gapped = (
-                np.isnan(block.read(table, {})).any(axis=1)
-                if block.statistics.has_gaps
-                else everything < 0
+        for fold in deal(rows[~alone], codes, _FOLDS if rebuilds else 1):
+            prior = _without(fold, block, table, codes, n_classes) if rebuilds else block
+            evidence[fold] = _take_out(
+                fit, _given_all_rows(prior, block), None, table[fold], codes[fold]
             )
-            refitted, complete = everything[gapped], everything[~gapped]
-            for fold in deal(complete, codes, min(_FOLDS, affordable) if rebuilds else 1):
-                prior = _without(fold, block, table, codes, n_classes) if rebuilds else block
-                evidence[fold] = _take_out(
-                    fit, _given_all_rows(prior, block), None, table[fold], codes[fold]
-                )
-        for fold in deal(refitted, codes, affordable if len(refitted) <= affordable else _FOLDS):
+        for fold in deal(rows[alone], codes, affordable if alone.sum() <= affordable else _FOLDS):
             rest = _without(fold, block, table, codes, n_classes)
-            score = solve(rest, fit.plan, fit.classes).density.evidence if rest.program else None
-            evidence[fold] = rest.score(score, table[fold], {}) if score else 0.0
+            if rest.program:
+                density = solve(rest, fit.plan, fit.classes).density
+                evidence[fold] = rest.score(density.evidence, table[fold], {})
     return evidence
 
 
-def _affordable_rebuilds(block: Block) -> int:
-    return min(_MOST_REBUILDS, max(_REBUILD_CELLS // block.statistics.size, 10))
-
-
-def _is_small(block: Block, fit: Fit) -> bool:
-    n_rows = fit.class_weights.sum()
-    if not isinstance(block.likelihood, Gaussian):  # priors for counts never see the labels
-        return n_rows <= _affordable_rebuilds(block)
-    return n_rows < max(
-        _ROWS_PER_FEATURE * len(block.features),
-        min(_ROWS_PER_CLASS * len(fit.classes), _MOST_REBUILDS),
+def _has_seen_too_much(block: Block, n_rows: int) -> bool:
+    """Priors for counts never see the labels."""
+    return isinstance(block.likelihood, Gaussian) and n_rows < _ROWS_PER_FEATURE * len(
+        block.features
     )
 
 

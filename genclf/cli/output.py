@@ -12,6 +12,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
+from genclf.runtime.files import replacing
+
 
 def check_destination(out: Path | None, *inputs: Path) -> None:
     """Refuse now what would fail, or destroy an input, after the work is done."""
@@ -28,16 +30,13 @@ def check_destination(out: Path | None, *inputs: Path) -> None:
 @contextmanager
 def whole_or_nothing(out: Path | None) -> Iterator[Path]:
     """A scratch path whose content goes to `out`, or to standard output, if all goes well."""
-    is_stream = out is None or (out.exists() and not out.is_file())
-    beside = None if out is None or is_stream else out.resolve().parent
-    with tempfile.TemporaryDirectory(prefix=".genclf-", dir=beside) as folder:
+    if out is not None and (out.is_file() or not out.exists()):
+        with replacing(out.resolve()) as scratch:
+            yield scratch
+        return
+    with tempfile.TemporaryDirectory(prefix="genclf-") as folder:  # for a pipe or a device
         scratch = Path(folder, "output")
         yield scratch
-        if out is not None and not is_stream:
-            if out.exists():
-                shutil.copymode(out, scratch)
-            scratch.replace(out.resolve())
-            return
         with scratch.open("rb") as result:
             if out is None:
                 shutil.copyfileobj(result, sys.stdout.buffer)

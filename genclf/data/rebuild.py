@@ -31,7 +31,8 @@ def as_training_table(schema: Schema, columns: dict[int, np.ndarray], n_rows: in
     named = dict(zip(schema.names, cells, strict=True))
     if schema.container == "pandas":
         return pd.DataFrame(named)
-    return nw.from_dict(named, backend=schema.container).to_native()
+    backend: Any = schema.container
+    return nw.from_dict(named, backend=backend).to_native()
 
 
 def as_sparse_table(schema: Schema, parts: list[tuple[np.ndarray, Matrix]]) -> Matrix:

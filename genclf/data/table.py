@@ -218,7 +218,7 @@ def _from_sparse(matrix: Any) -> Table:
 
 def _from_array(X: Any) -> Table:
     if isinstance(X, np.ma.MaskedArray):
-        X = X.astype(np.float64 if X.dtype.kind in "fiu" else object).filled(np.nan)
+        X = np.ma.filled(X.astype(np.float64 if X.dtype.kind in "fiu" else object), np.nan)
     try:
         values = np.asarray(X)
     except ValueError as error:

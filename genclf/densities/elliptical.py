@@ -130,8 +130,8 @@ class Mahalanobis:
             for classes, panel in self._panels:
                 white = buffer[: len(panel) * n_rows].reshape(-1, n_rows)
                 np.matmul(panel, basis[:n_rows, : panel.shape[1]].T, out=white)
-                white = white.reshape(classes.stop - classes.start, -1, n_rows)
-                squared[classes, rows] += np.einsum("kdr,kdr->kr", white, white)
+                by_class = white.reshape(classes.stop - classes.start, -1, n_rows)
+                squared[classes, rows] += np.einsum("kdr,kdr->kr", by_class, by_class)
         return squared
 
 

@@ -13,7 +13,7 @@ from genclf.distributions.inverse_wishart import cholesky, covariance_matrices, 
 class Flat(TorchDistribution):
     """Constant density on the real numbers, or on vectors of them."""
 
-    arg_constraints: ClassVar = {}
+    arg_constraints: ClassVar[dict[str, Any]] = {}
 
     def __init__(self, event_shape: Any = (), batch_shape: Any = ()) -> None:
         super().__init__(torch.Size(batch_shape), torch.Size(event_shape), validate_args=False)

@@ -20,7 +20,7 @@ Distribution = Any
 class ClassConditional(TorchDistribution):
     """p(x | y) from a distribution batched over classes. NaN cells of x are marginalised."""
 
-    arg_constraints: ClassVar = {}
+    arg_constraints: ClassVar[dict[str, Any]] = {}
     support = constraints.real_vector
 
     def __init__(self, per_class: Distribution, y: Tensor) -> None:

@@ -282,4 +282,4 @@ class BlockClassifier(ProbabilisticClassifier):
 
 def count_classes(y: Column, weights: np.ndarray | None) -> int:
     codes = read_labels(y, range(len(y)), allow_missing=True)[0]
-    return max(np.count_nonzero(np.bincount(codes + 1, weights)[1:]), 1)
+    return max(int(np.count_nonzero(np.bincount(codes + 1, weights)[1:])), 1)

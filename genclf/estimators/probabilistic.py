@@ -99,7 +99,7 @@ class ProbabilisticClassifier(Classifier, ABC):
                 raise ValueError(
                     f"costs must have the classes {classes} as index and columns. Check {odd}."
                 )
-            costs = costs.loc[pd.Index(classes), :].reindex(columns=classes)
+            costs = costs.reindex(index=classes, columns=classes)
         matrix = np.asarray(costs, dtype=np.float64)
         if matrix.shape != (len(classes), len(classes)):
             raise ValueError(

@@ -156,7 +156,7 @@ def fit_blocks(model: Model, plan: Plan, seed: int, unlabeled: Unlabeled | None 
         }
         rest = [block for block in model.blocks if not (closed and block.name in solved)]
         if rest:
-            target = BlockTarget(rest, unlabeled and unlabeled.cells(model))
+            target = BlockTarget(rest, unlabeled.cells(model) if unlabeled else None)
             outcome = run_engine(target, plan, seed)
             for block in rest:
                 points = block.program.relabel(points_of(block, outcome.points))

@@ -60,12 +60,15 @@ class BlockTarget(Target):
             for site, values in (block.program.starts(block.statistics, seed) or {}).items()
         }
 
+    def labelled_only(self) -> Target | None:
+        return BlockTarget(self.blocks) if self.unlabeled else None
+
     def may_recentre(self, site: str) -> bool:
         written = (block for block in self.blocks if isinstance(block.program, UserProgram))
         return any(site == f"{block.name}_{own}" for block in written for own in block.axes)
 
     def monitored(self, points: Points) -> Points:
-        monitored = {}
+        monitored: Points = {}
         for block in self.blocks:
             own = points_of(block, points)
             if own and isinstance(probe(block.program)[1], torch.distributions.MixtureSameFamily):

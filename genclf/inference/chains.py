@@ -33,6 +33,7 @@ class StackedChains(NUTS):
         self.deepest, self.reach = max_depth, math.inf
         self.visited: list[Tensor] = []
         self.trajectory: list[tuple[Tensor, Tensor]] = []
+        self._divergences: list[int] = []
         self.initial_params = {"white": white}
         self.setup(0)
 

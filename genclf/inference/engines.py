@@ -8,6 +8,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from genclf.inference import map as optimiser
 from genclf.inference import nuts, svi
+from genclf.inference.laplace import laplace
 from genclf.inference.settings import MAP, NUTS, SVI, Plan
 from genclf.inference.target import Outcome, Target
 from genclf.likelihoods.tracing import latent_sites, probe
@@ -19,6 +20,10 @@ def run_engine(target: Target, plan: Plan, seed: int) -> Outcome:
     with isolated(seed), single_threaded(), torch.inference_mode(False), torch.enable_grad():
         if not latent_sites(probe(target)[0]):
             return Outcome({})
+        if labelled := target.labelled_only():
+            # Unlabeled rows bring modes in which classes swap. The labelled ones choose.
+            potential, optimum = laplace(labelled, seed)
+            target.head_start = potential.points(optimum.vector[None])
         match plan.engine:
             case MAP():
                 return optimiser.run(target, plan.engine, seed, priors=plan.name != "mle")

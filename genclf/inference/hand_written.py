@@ -114,6 +114,9 @@ class RowTarget(Target):
                 ).logsumexp(-1)
         return total
 
+    def labelled_only(self) -> Target | None:
+        return RowTarget(self.model, self.x, self.y, self.weights) if len(self.unlabeled) else None
+
     def monitored(self, points: Points) -> Points:
         if not self.model.layout.has_mixture:
             return points

@@ -24,7 +24,7 @@ LOW_ESS = 400
 MAX_R_HAT = 1.01
 _FIRST_DRAWS = 1600  # of all chains together
 _MAX_DRAWS = 2000  # of each
-_WINDOWS = (15, 25, 40, 70, 130)
+_WINDOWS: tuple[int, ...] = (15, 25, 40, 70, 130)
 _STEP_TUNING = 20
 _SETTLED = 0.4  # the log factor by which a window may still change a scale
 _CHEAP_CELLS = 1500  # below this, a gradient for more chains costs almost no more
@@ -98,7 +98,8 @@ def _sample(
     chains: StackedChains, potential: Potential, settings: NUTS, advance: Advance, give_up: bool
 ) -> Outcome | None:
     """None if a trajectory diverges and `give_up` allows another try with smaller steps."""
-    n_chains, whites, reports = len(chains.white), [], []
+    whites: list[Tensor] = []
+    n_chains, reports = len(chains.white), []
     wanted = settings.draws or min(max(_FIRST_DRAWS // n_chains, 200), _MAX_DRAWS)
     while True:
         while len(whites) < wanted:

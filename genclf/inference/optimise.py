@@ -90,7 +90,7 @@ def starting_vectors(potential: Potential, seed: int) -> list[Tensor]:
     with FromVector(potential, zeros, {}) as state, _PriorMedians():
         potential.target.sample_parameters()
     medians = {name: state.sites[name]["value"] for name in potential.shapes}
-    starts, vectors = potential.target.starts(seed), []
+    starts, vectors = potential.target.head_start or potential.target.starts(seed), []
     gradients = infinite_where_undefined(potential.values_and_gradients)
     for index in range(max(map(len, starts.values()), default=1)):
         known = as_tensors({name: values[index % len(values)] for name, values in starts.items()})

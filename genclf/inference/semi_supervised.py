@@ -48,8 +48,8 @@ def expectation_maximisation(
     """Estimates from the expected statistics at the mode, and whether EM converged."""
     table, n_classes = unlabeled.table, len(model.classes)
     values = [block.read(table, {}) for block in model.blocks]
-    observed = [block.likelihood.observed_rows(block, table) for block in model.blocks]
-    observed = [np.ones(len(table), dtype=bool) if rows is None else rows for rows in observed]
+    present = [block.likelihood.observed_rows(block, table) for block in model.blocks]
+    observed = [np.ones(len(table), dtype=bool) if rows is None else rows for rows in present]
 
     def responsibilities(estimates: list[Estimate]) -> np.ndarray:
         joint = np.zeros((len(table), n_classes))

@@ -36,17 +36,15 @@ def run(target: Target, settings: SVI, seed: int) -> Outcome:
         return dist.MultivariateNormal(loc, scale_tril=scale[:, None] * (mixing + torch.eye(size)))
 
     def guide() -> None:
-        with pyro.plate("particle", n_particles):
-            pyro.sample("white", approximation())
+        pyro.sample("white", approximation().expand([n_particles]).to_event(1))
 
     def model() -> None:
-        with pyro.plate("particle", n_particles):
-            vectors = whitening.vectors(pyro.sample("white", Flat([size])))
-            with pyro.poutine.block():
-                values, slopes = gradients(vectors.detach())
-            # A particle where the density is undefined is left out.
-            excess = (values - optimum.value).nan_to_num(posinf=0.0)
-            pyro.factor("log_density", -differentiable(vectors, excess, slopes))
+        vectors = whitening.vectors(pyro.sample("white", Flat([size], [n_particles]).to_event(1)))
+        with pyro.poutine.block():
+            values, slopes = gradients(vectors.detach())
+        # A particle where the density is undefined is left out.
+        excess = (values - optimum.value).nan_to_num(posinf=0.0)
+        pyro.factor("log_density", -differentiable(vectors, excess, slopes).sum())
 
     slowdowns, last_mean, losses = 0, np.inf, []
 

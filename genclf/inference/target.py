@@ -12,6 +12,7 @@ from genclf.likelihoods.tracing import Points
 class Target(ABC):
     description: str  # for errors
     n_cells: int  # how many numbers each evaluation reads
+    head_start: Points | None = None  # if set, it replaces `starts`
 
     @abstractmethod
     def __call__(self) -> Tensor:
@@ -24,6 +25,10 @@ class Target(ABC):
     def starts(self, seed: int) -> Points:
         """Plausible values for some of the sites."""
         return {}
+
+    def labelled_only(self) -> "Target | None":
+        """This target without its unlabeled rows, if it has any."""
+        return None
 
     def may_recentre(self, site: str) -> bool:
         """False for a site whose geometry is known to be good as written."""

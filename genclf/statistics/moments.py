@@ -61,9 +61,8 @@ class Moments(Statistics):
     @property
     def varies(self) -> np.ndarray:
         """Which features took more than one value."""
-        return self.scatter.any(axis=0) | ((self.count > 0) & (self.mean < self.highest_mean)).any(
-            axis=0
-        )
+        lower = (self.count > 0) & (self.mean < self.highest_mean)
+        return np.logical_or.reduce(lower | (self.scatter > 0))
 
     @property
     def highest_mean(self) -> np.ndarray:

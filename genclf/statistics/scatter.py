@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -168,7 +168,7 @@ def _condense(rows: Rows) -> Rows | None:
         features, weight = observed[members[0]], weights[members]
         cells = rows.values[members][:, features]
         mean = _centre(cells, weight)
-        root = np.linalg.qr(cells * np.sqrt(weight * width / weight.sum())[:, None], mode="r")
+        root: Any = np.linalg.qr(cells * np.sqrt(weight * width / weight.sum())[:, None], mode="r")
         points = np.full((2 * width, len(features)), np.nan)
         points[:, features] = mean + np.concatenate([root, -root])
         shares = np.full(2 * width, weight.sum() / (2 * width))

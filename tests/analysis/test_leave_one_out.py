@@ -31,9 +31,7 @@ def test_matches_refits(family, inference, missing):
     result = gc.loo(model.fit(X, y), X, y)
     approximate = missing and family.startswith(("full", "joint"))
     assert result.method == ("approximate" if approximate else "exact") and result.pareto_k is None
-    np.testing.assert_allclose(
-        result.proba, brute_force(model, X, y), atol=0.03 if approximate else 1e-9
-    )
+    np.testing.assert_allclose(result.proba, brute_force(model, X, y), atol=1e-9)
     assert result.log_loss == pytest.approx(-np.log(result.proba[np.arange(len(y)), y]).mean())
 
 
@@ -85,11 +83,20 @@ def test_wide_noise_is_not_flattered(model):
     )
 
 
-def test_folds_of_the_prior_come_close_to_refits():
+def test_folds_of_the_prior_come_close_to_refits(monkeypatch):
     X, y = np.random.default_rng(0).normal(size=(240, 60)), np.arange(240) % 2
-    X[:, 0] = np.arange(240) == 5  # varies only through one row
-    gap = np.abs(gc.loo(gc.NaiveBayes().fit(X, y), X, y).proba - brute_force(gc.NaiveBayes(), X, y))
-    assert gap.mean() < 0.005
+    model = gc.NaiveBayes().fit(X, y)
+    by_row = gc.loo(model, X, y).proba
+    monkeypatch.setattr("genclf.analysis.leave_one_out_blocks._MOST_REBUILDS", 20)
+    assert 0 < np.abs(gc.loo(model, X, y).proba - by_row).mean() < 0.005
+    X[:, 0] = np.arange(240) == 5  # without its fold, this column never varies
+    assert gc.loo(model.fit(X, y), X, y).log_loss > np.log(2)
+
+
+def test_complete_rows_leave_em_statistics_much_as_refits_do():
+    X, y = dataset("full", per_class=50, missing=0.05)
+    model = classifier("full").fit(X, y)
+    assert np.abs(gc.loo(model, X, y).proba - brute_force(model, X, y)).mean() < 0.005
 
 
 def test_psis_comes_close_to_exact_and_refits_what_it_flags():
