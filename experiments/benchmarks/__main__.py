@@ -1,4 +1,4 @@
-"""Run the benchmarks: python -m experiments.benchmarks [part[:text in a job's name] ...]."""
+"""Run the benchmarks: python -m experiments.benchmarks [part[:pattern of job names] ...]."""
 
 import os
 import platform

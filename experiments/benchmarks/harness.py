@@ -1,5 +1,6 @@
 """Time our fit and predict_proba beside the fastest peer's, and check that the answers agree."""
 
+import re
 import time
 import tracemalloc
 import warnings
@@ -115,5 +116,5 @@ def run(jobs: Iterable[Job], only: str) -> None:
         "gap",
     )
     for job in jobs:
-        if only in job.name:
+        if re.search(only, job.name):
             _run(job)

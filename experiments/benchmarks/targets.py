@@ -58,7 +58,7 @@ def jobs() -> Iterator[Job]:
         exact_and_map(gc.NaiveBayes, gc.Categorical()),
         {
             "sklearn": naive_bayes.CategoricalNB(),
-            "pomegranate": peers.Pomegranate("Categorical", n_categories=[8] * 30),
+            "pomegranate": peers.Pomegranate("Categorical"),
         },
         same=laplace_smoothed(gc.Categorical),
         targets={"exact": "5x, 2x", "MAP": "5x, 2x"},

@@ -96,10 +96,12 @@ class Coded:
 
 def read_categories(table: Table, columns: np.ndarray) -> Coded:
     table.kinds(columns)  # refuses dates and nested values
-    codes = np.empty((len(table), len(columns)), dtype=np.intp, order="F")
+    codes = np.empty((len(table), len(columns)), dtype=np.int32, order="F")
     levels = []
-    for index, column in enumerate(columns.tolist()):
-        codes[:, index], found = factorize(table.column(column))
+    for index, (column, cells) in enumerate(
+        zip(columns.tolist(), table.columns_at(columns), strict=True)
+    ):
+        codes[:, index], found = factorize(cells)
         if found and not isinstance(found[0], str | int | float):  # intervals, bytes, decimals
             names = tuple(map(str, found))
             found = in_order(names)

@@ -42,6 +42,13 @@ def as_array(column: Column) -> Any:
     return unwrap(column.to_arrow().to_pandas(integer_object_nulls=True))
 
 
+def viewed(series: nw.Series) -> Column:
+    """A NumPy view of a Polars column where there is one, which is far cheaper to slice."""
+    is_plain = (series.dtype.is_float() or series.dtype.is_integer()) and not series.null_count()
+    is_whole = series.implementation.is_polars() and series.to_native().n_chunks() == 1
+    return series.to_numpy() if is_plain and is_whole else series
+
+
 def unwrap(series: pd.Series) -> Any:
     return series.to_numpy() if isinstance(series.dtype, np.dtype) else series.array
 

@@ -58,11 +58,16 @@ class Labels:
             suits_sparse = values.flags.c_contiguous and values.size > 20_000
             use_sparse = suits_sparse or self.n_classes > 32
             return (self._indicator if use_sparse else self._dense_indicator) @ values
-        lengths, width = np.diff(values.indptr), values.shape[1]
-        cells = values.data if self.weights is None else values.data * self.weights.repeat(lengths)
-        places = (self.codes * width).repeat(lengths)
-        places += values.indices
-        return np.bincount(places, cells, self.n_classes * width).reshape(self.n_classes, width)
+        # Give each cell its row's class as its row, and let SciPy sum the duplicates.
+        lengths, totals = (
+            np.diff(values.indptr),
+            sparse.coo_array((self.n_classes, values.shape[1])),
+        )
+        totals.data = (
+            values.data if self.weights is None else values.data * self.weights.repeat(lengths)
+        )
+        totals.coords = (self.codes.astype(values.indices.dtype).repeat(lengths), values.indices)
+        return totals.toarray()
 
 
 def as_label_column(y: Any, n_rows: int | None = None) -> Column:

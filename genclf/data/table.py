@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from copy import copy
 from typing import Any, Self
 
@@ -12,7 +12,7 @@ import pandas as pd
 import torch
 from scipy import sparse
 
-from genclf.data.columns import Column, Kind, kind_of, to_numbers, unwrap
+from genclf.data.columns import Column, Kind, kind_of, to_numbers, unwrap, viewed
 
 Matrix = Any  # (rows, columns): a float64 array with NaN where missing, or a CSR array
 
@@ -63,14 +63,20 @@ class Table(ABC):
     @abstractmethod
     def column(self, column: int) -> Column: ...
 
+    def columns_at(self, columns: np.ndarray) -> Iterable[Column]:
+        return map(self.column, columns.tolist())
+
     @abstractmethod
     def numbers(self, columns: np.ndarray) -> Matrix:
         """The cells as float64, unchecked and possibly a view of the user's own memory."""
 
 
 class ArrayTable(Table):
-    def __init__(self, values: Matrix, container: str = "numpy") -> None:
+    def __init__(
+        self, values: Matrix, container: str = "numpy", names: tuple[Any, ...] | None = None
+    ) -> None:
         self.values = values
+        self.names = names
         self.container = container
         self.n_columns = values.shape[1]
         self.row_numbers = range(values.shape[0])
@@ -84,6 +90,17 @@ class ArrayTable(Table):
 
     def column(self, column: int) -> Column:
         return self.values[:, column]
+
+    def columns_at(self, columns: np.ndarray) -> Iterable[Column]:
+        values = self.values
+        is_integers = isinstance(values, np.ndarray) and values.dtype.kind in "iu"
+        if (
+            is_integers
+            and 2 * len(columns) > self.n_columns
+            and 0 <= np.bitwise_or.reduce(values, axis=None) < 256
+        ):
+            return values.astype(np.uint8).T[columns]  # as bytes, the columns stay in the cache
+        return super().columns_at(columns)
 
     def numbers(self, columns: np.ndarray) -> Matrix:
         whole = len(columns) == self.n_columns and (columns[1:] > columns[:-1]).all()
@@ -174,7 +191,7 @@ def as_table(X: Any) -> Table:
             "predict methods work on Dask."
         )
     if isinstance(X, pd.DataFrame):
-        return _from_pandas(X, X.columns.tolist(), "pandas")
+        return _from_pandas(X)
     if isinstance(X, torch.Tensor):
         X = from_tensor(X)
     if sparse.issparse(X):
@@ -185,7 +202,9 @@ def as_table(X: Any) -> Table:
             raise ValueError("This table is lazy. Collect it first.")
         if isinstance(frame, nw.DataFrame):
             container = str(frame.implementation)
-            return FrameTable(list(frame.iter_columns()), frame.columns, len(frame), container)
+            return FrameTable(
+                list(map(viewed, frame.iter_columns())), frame.columns, len(frame), container
+            )
     return _from_array(X)
 
 
@@ -197,11 +216,18 @@ def from_tensor(tensor: torch.Tensor) -> Any:
     return (tensor.float() if tensor.dtype == torch.bfloat16 else tensor).numpy()
 
 
-def _from_pandas(frame: pd.DataFrame, names: list[Any] | None, container: str) -> Table:
+def _from_pandas(frame: pd.DataFrame) -> Table:
     if not frame.columns.is_unique:
         repeated = [name for name, count in Counter(frame.columns).items() if count > 1]
         raise ValueError(f"Column name {repeated[0]!r} is used twice. Rename or drop one of them.")
-    return FrameTable([unwrap(column) for _, column in frame.items()], names, len(frame), container)
+    names, dtypes = tuple(frame.columns.tolist()), set(frame.dtypes)
+    if len(dtypes) == 1 and all(
+        isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in dtypes
+    ):
+        first_row = frame.iloc[:1]
+        if np.may_share_memory(first_row.to_numpy(), first_row.to_numpy()):  # one array, so no copy
+            return ArrayTable(frame.to_numpy(), "pandas", names)
+    return FrameTable([unwrap(column) for _, column in frame.items()], names, len(frame), "pandas")
 
 
 def _from_sparse(matrix: Any) -> Table:

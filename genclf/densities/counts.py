@@ -3,6 +3,7 @@
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from scipy.special import gammaln, xlogy
 
@@ -23,6 +24,16 @@ def log_factorials(counts: Matrix) -> Matrix:
         if (whole == cells).all():
             return with_cells(counts, _LOG_FACTORIALS.take(whole))
     return with_cells(counts, gammaln(cells + 1))
+
+
+def total_log_factorial(counts: Matrix, weights: np.ndarray | None) -> float:
+    """Over all cells, each with its row's weight."""
+    if weights is not None:
+        return float(weights @ row_sums(log_factorials(counts))[:, 0])
+    cells = stored(counts).ravel(order="K")
+    if sparse.issparse(counts):  # most are 1
+        cells = cells.take(np.flatnonzero(cells != 1))
+    return float(log_factorials(cells).sum())
 
 
 def row_sums(values: Matrix) -> np.ndarray:
@@ -86,16 +97,22 @@ class _Rising:
         cells, (width, n_classes) = counts.data, self.start.shape
         whole = cells.clip(1, self.depth).astype(counts.indices.dtype)
         listed = whole == cells
-        slots = (whole - 1) * width + counts.indices
+        slots = whole * width
+        slots += counts.indices
+        slots -= width
         shape = (counts.shape[0], len(self._table))
         total = (
             sparse.csr_array((listed.astype(np.float64), slots, counts.indptr), shape) @ self._table
         )
         others = np.flatnonzero(~listed)
-        for span in spans(len(others), 2**18 // n_classes):
-            start, index = self.start[counts.indices[others[span]]], others[span]
-            rows = counts.indptr.searchsorted(index, side="right") - 1
-            np.add.at(total, rows, gammaln(start + cells[index, None]) - gammaln(start))
+        for span in spans(len(others), 2**20 // n_classes):
+            # Large counts are of a few common words, so each (feature, count) is worked out once.
+            index = others[span]
+            which, pairs = pd.factorize(counts.indices[index] + 1j * cells[index])
+            start = self.start[pairs.real.astype(np.intp)]
+            parts = (np.ones(len(index)), which, index.searchsorted(counts.indptr))
+            rising = gammaln(start + pairs.imag[:, None]) - gammaln(start)
+            total += sparse.csr_array(parts, (len(total), len(pairs))) @ rising
         return total
 
 

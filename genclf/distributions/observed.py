@@ -55,6 +55,16 @@ def log_cells(distribution: Distribution, x: Tensor) -> Tensor:
     return log_prob.masked_fill(missing, 0.0) if missing.any() else log_prob
 
 
+def log_whole_rows(per_class: Distribution, x: Tensor) -> Tensor:
+    """The log density of complete rows (rows, classes, features), each under its own class."""
+    components = getattr(per_class, "component_distribution", None)
+    if not isinstance(components, torch_dist.MultivariateNormal):
+        return _log_prob_in_support(per_class, x)
+    # One product with the inverse factor is several times quicker than torch's solve for each row.
+    terms = normal_log_prob(components.loc, components.scale_tril, x.transpose(0, 1)[:, None])
+    return (terms + per_class.mixture_distribution.logits).logsumexp(-1)
+
+
 def _log_prob_in_support(distribution: Distribution, x: Tensor) -> Tensor:
     """With a harmless value where x is NaN, since a masked NaN still spoils gradients."""
     if x.isnan().any():
@@ -142,8 +152,8 @@ def normal_log_prob(loc: Tensor, root: Tensor, x: Tensor) -> Tensor:
 def marginal_distances(loc: Tensor, whitener: Tensor, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """Over each row's observed cells: squared distance, log determinant and their number."""
     missing = x.isnan()
-    residual = (x.nan_to_num(0.0) - loc[..., None, :]) * ~missing  # (*batch, rows, features)
-    white = residual @ whitener.mT
+    residual = x.nan_to_num(0.0) - loc[..., None, :]  # (*batch, rows, features)
+    white = (residual * ~missing if missing.any() else residual) @ whitener.mT
     distance, log_det = white.square().sum(-1), -log_det_of_root(whitener)[..., None]
     if missing.any():
         precision = (whitener.mT @ whitener)[..., None, :, :]

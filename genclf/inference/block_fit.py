@@ -178,7 +178,8 @@ def fit_blocks(model: Model, plan: Plan, seed: int, unlabeled: Unlabeled | None 
 def from_points(
     block: Block, method: str, points: Points, n_classes: int, by_feature: bool
 ) -> Estimate:
-    kept = for_prediction(points)
+    # Averaging features apart is so much less noisy that half the draws will do.
+    kept = for_prediction(points, PREDICTIVE_DRAWS // 2 if by_feature else PREDICTIVE_DRAWS)
     density = block.program.density(kept)
     if n_points(kept) > 1:
         density = DrawAverage(density, n_points(kept), n_classes, by_feature)

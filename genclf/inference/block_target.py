@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import torch
 from torch import Tensor
+from torch.distributions import MixtureSameFamily
 
 from genclf.distributions.observed import log_terms
-from genclf.inference.target import Target
+from genclf.inference.target import MIXTURE_ESS, Target
 from genclf.likelihoods.base import Block
 from genclf.likelihoods.collapse import log_likelihood
 from genclf.likelihoods.custom import UserProgram
@@ -33,6 +33,12 @@ class BlockTarget(Target):
         self.likelihoods = [log_likelihood(block.statistics) for block in blocks]
         self.description = "block " + ", ".join(repr(block.name) for block in blocks)
         self.n_cells = sum(block.statistics.size for block in blocks)
+        self.mixtures = {
+            block.name for block in blocks if isinstance(probe(block.program)[1], MixtureSameFamily)
+        }
+        if self.mixtures:
+            self.n_cells *= 8
+            self.wanted_ess = MIXTURE_ESS
         if unlabeled:
             self.n_cells += blocks[-1].statistics.n_classes * sum(
                 cells.numel() for cells in unlabeled.cells
@@ -71,7 +77,7 @@ class BlockTarget(Target):
         monitored: Points = {}
         for block in self.blocks:
             own = points_of(block, points)
-            if own and isinstance(probe(block.program)[1], torch.distributions.MixtureSameFamily):
+            if own and block.name in self.mixtures:
                 own = {"log_density": _log_density_at_some_rows(block, own)}
             monitored |= {f"{block.name}_{site}": values for site, values in own.items()}
         return monitored

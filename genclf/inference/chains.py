@@ -11,6 +11,8 @@ from genclf.inference.compiled import differentiable
 from genclf.inference.potential import Gradients
 from genclf.inference.whitening import Whitening
 
+_SHORTEST_JUMP, _LONGEST_JUMP = 1.2, 1.65  # radians of an orbit
+
 
 class StackedChains(NUTS):
     """The chains are independent under the target, but share a step size and trajectory length.
@@ -56,6 +58,20 @@ class StackedChains(NUTS):
     def rescale_step(self, factor: float) -> None:
         self._adapter.step_size *= factor
 
+    @property
+    def depth(self) -> int:
+        """A U-turn comes after half an orbit, which mirrors every coordinate and so leaves the tails
+        unmixed. A jump of about a quarter orbit costs half as much, and mixes both.
+        """
+        n_steps = min(_SHORTEST_JUMP * self.reach / self.step_size, 2.0**self.deepest)
+        return min(max(1 + math.ceil(math.log2(n_steps)), 2), self.deepest)
+
+    def trim_step(self) -> None:
+        """Depths are whole numbers, so the step shrinks until the mean jump is not too long."""
+        self.rescale_step(
+            min(_LONGEST_JUMP * self.reach / 2 ** (self.depth - 1) / self.step_size, 1.0)
+        )
+
     def rewhiten(self, whitening: Whitening) -> None:
         self.white = whitening.white(self.whitening.vectors(self.white))
         self.whitening = whitening
@@ -66,10 +82,7 @@ class StackedChains(NUTS):
         """One transition, and what there is to report of it for each chain."""
         self.visited, self.trajectory = [], []
         self._t, self._mean_accept_prob, self._divergences = 0, 0.0, []
-        # A U-turn comes after half an orbit, which mirrors every coordinate and so leaves the
-        # tails unmixed. Stopping near a quarter orbit costs half as much and mixes both.
-        depth = 1 + math.log2(min(self.reach * math.pi / 2 / self.step_size, 2.0**self.deepest))
-        self._max_tree_depth = min(max(round(depth), 2), self.deepest)
+        self._max_tree_depth = self.depth
         before = self.values
         self.white = self.sample({"white": self.white})["white"].detach()
         for values, (white, slopes) in zip(self.visited, self.trajectory, strict=True):

@@ -103,8 +103,8 @@ def thinned(points: Points, n_draws: int) -> Points:
     return take(points, np.arange(n_draws) * n_points(points) // n_draws)
 
 
-def for_prediction(points: Points) -> Points:
-    return thinned(points, min(n_points(points), PREDICTIVE_DRAWS))
+def for_prediction(points: Points, most: int = PREDICTIVE_DRAWS) -> Points:
+    return thinned(points, min(n_points(points), most))
 
 
 def check_possible(log_joint: np.ndarray, table: Table) -> np.ndarray:

@@ -22,7 +22,7 @@ from genclf.inference.contract import Layout, check_contract
 from genclf.inference.engines import run_engine, warn_once
 from genclf.inference.fit import Fit, Scorer, for_prediction, thinned
 from genclf.inference.settings import Plan
-from genclf.inference.target import Outcome, Target
+from genclf.inference.target import MIXTURE_ESS, Outcome, Target
 from genclf.inference.training_rows import check_features
 from genclf.likelihoods.base import Axes, Unseen
 from genclf.likelihoods.tracing import Fixed, Points, as_tensors, map_over, n_points, site_log_prob
@@ -94,6 +94,8 @@ class RowTarget(Target):
     def __init__(self, model: RowModel, x: Tensor, codes: Tensor, weights: Tensor) -> None:
         """A code of -1 is an unlabeled row."""
         self.model, self.n_cells = model, 4 * x.numel()
+        if model.layout.has_mixture:
+            self.wanted_ess = MIXTURE_ESS
         labelled = codes >= 0
         self.x, self.y, self.weights = x[labelled], codes[labelled], weights[labelled]
         self.unlabeled, self.unlabeled_weights = x[~labelled], weights[~labelled]

@@ -19,7 +19,6 @@ from genclf.inference.target import Outcome, Target
 from genclf.likelihoods.tracing import Points
 from genclf.runtime.progress import progress_bar
 
-WANTED_ESS = 1000
 LOW_ESS = 400
 MAX_R_HAT = 1.01
 _FIRST_DRAWS = 1600  # of all chains together
@@ -27,7 +26,7 @@ _MAX_DRAWS = 2000  # of each
 _WINDOWS: tuple[int, ...] = (15, 25, 40, 70, 130)
 _STEP_TUNING = 20
 _SETTLED = 0.4  # the log factor by which a window may still change a scale
-_CHEAP_CELLS = 1500  # below this, a gradient for more chains costs almost no more
+_CHEAP_CELLS = 6000  # below this, a gradient for more chains costs almost no more
 _RETRIES = 2
 _MARGIN = 0.001  # below the limit on R-hat, as other programs round and rank a little differently
 
@@ -88,10 +87,11 @@ def _warm_up(chains: StackedChains, settings: NUTS, advance: Advance) -> None:
             whitening, change = chains.whitening.refined(draws, torch.cat(slopes[settled]))
             spread = whitening.white(chains.whitening.vectors(draws)).std(0).max()
             chains.rewhiten(whitening)
-            chains.reach = max(float(spread), 1.0) * (1 if change < _SETTLED else 2)
+            chains.reach = max(float(spread) / (1 + 3 / len(draws) ** 0.5), 1.0)  # less its noise
             if settings.warmup is None and index > 0 and change < _SETTLED:
                 break
     tune(last)
+    chains.trim_step()
 
 
 def _sample(
@@ -113,12 +113,13 @@ def _sample(
         )
         mixing = Mixing.of(potential.target.monitored(points), n_chains)
         shortfall = max(
-            WANTED_ESS * 1.03 / mixing.ess, (mixing.r_hat - 1) / (MAX_R_HAT - _MARGIN - 1)
+            potential.target.wanted_ess * 1.03 / mixing.ess,
+            (mixing.r_hat - 1) / (MAX_R_HAT - _MARGIN - 1),
         )
         hopeless = wanted >= 600 and shortfall * wanted > 5 * _MAX_DRAWS
         if settings.draws or shortfall <= 1 or wanted == _MAX_DRAWS or hopeless:
             return _outcome(points, reports, mixing, n_chains)
-        if mixing.ess < 0.25 * wanted * n_chains:  # some direction needs longer trajectories
+        if mixing.ess < 0.04 * wanted * n_chains:  # a random walk, which longer trajectories cure
             chains.reach *= 2
         wanted = min(int(wanted * np.clip(1.05 * shortfall, 1.15, 2.0)), _MAX_DRAWS)
 

@@ -8,10 +8,13 @@ from torch import Tensor
 
 from genclf.likelihoods.tracing import Points
 
+MIXTURE_ESS = 500  # chains cross slowly between a mixture's clusterings
+
 
 class Target(ABC):
     description: str  # for errors
     n_cells: int  # how many numbers each evaluation reads
+    wanted_ess = 1000
     head_start: Points | None = None  # if set, it replaces `starts`
 
     @abstractmethod

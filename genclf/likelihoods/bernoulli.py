@@ -80,6 +80,9 @@ class Bernoulli(dirichlet.Smoothed):
         if self.binarize:
             return with_cells(values, np.sign(stored(values)).clip(min=0))
         problem = "Bernoulli needs 0 or 1. For presence, use Bernoulli(binarize=True)."
+        cells = stored(values)
+        if cells.size and cells.flat[0] == 1 and (cells == 1).all():  # as sparse flags are
+            return values
         refuse(
             lambda cells: (cells != 0) & (cells != 1) & (cells == cells),
             values,

@@ -15,7 +15,7 @@ from torch import distributions as dist
 
 from genclf.distributions.inverse_wishart import invert_root, log_det_of_root
 from genclf.distributions.joint_table import JointTable, marginals
-from genclf.distributions.observed import log_cells, log_terms
+from genclf.distributions.observed import log_cells, log_terms, log_whole_rows
 from genclf.likelihoods.program import tensors
 from genclf.statistics.base import Statistics
 from genclf.statistics.moments import Moments
@@ -132,23 +132,37 @@ def _(statistics: Combinations) -> LogLikelihood:
 
 @log_likelihood.register
 def _(statistics: Rows) -> LogLikelihood:
-    # Laying each class's rows in its own lane lets them broadcast against the batch of classes,
-    # so no row is scored under another class and no parameter is indexed by row.
-    codes, n_classes = statistics.labels.codes, statistics.labels.n_classes
-    sizes, order = np.bincount(codes, minlength=n_classes), codes.argsort(kind="stable")
-    depth = np.arange(sizes.max())[:, None]
-    lanes = order[(sizes.cumsum() - sizes + depth % np.maximum(sizes, 1)).clip(max=len(codes) - 1)]
-    values, weights = tensors(
-        statistics.values[lanes], statistics.labels.row_weights[lanes] * (depth < sizes)
-    )
-    incomplete = bool(values.isnan().any())
+    missing = np.isnan(statistics.values)
+    lanes, lane_weights = _lanes(statistics, ~missing.all(axis=1))
+    whole_lanes, whole_weights = _lanes(statistics, ~missing.any(axis=1))
+    partial = missing.any(axis=1) & ~missing.all(axis=1)
+    rows, weights = tensors(statistics.values[partial], statistics.labels.row_weights[partial])
+    own_class = np.arange(len(rows)), statistics.labels.codes[partial], 0
 
     def of(per_class: Any) -> Tensor:
         if not per_class.event_shape:
-            return (weights[..., None] * log_cells(per_class, values)).sum()
-        if incomplete:
-            rows, row_weights = tensors(statistics.values, statistics.labels.row_weights)
-            return row_weights @ log_terms(per_class, rows)[np.arange(len(codes)), codes, 0]
-        return (weights * per_class.log_prob(values)).sum()
+            return (lane_weights[..., None] * log_cells(per_class, lanes)).sum()
+        total: Any = (
+            (whole_weights * log_whole_rows(per_class, whole_lanes)).sum()
+            if len(whole_lanes)
+            else 0.0
+        )
+        return total + weights @ log_terms(per_class, rows)[own_class] if len(rows) else total
 
     return of
+
+
+def _lanes(rows: Rows, kept: np.ndarray) -> list[Tensor]:
+    """Values (depth, classes, features) and weights (depth, classes), padded at weight 0.
+
+    Each class's rows broadcast against its own parameters, so no row is scored under another
+    class and no parameter is indexed by row.
+    """
+    values, labels = rows.values[kept], rows.labels[kept]
+    sizes, order = (
+        np.bincount(labels.codes, minlength=rows.n_classes),
+        labels.codes.argsort(kind="stable"),
+    )
+    depth = np.arange(sizes.max())[:, None]
+    lanes = order[(sizes.cumsum() - sizes + depth % np.maximum(sizes, 1)).clip(max=len(order) - 1)]
+    return tensors(values[lanes], labels.row_weights[lanes] * (depth < sizes))

@@ -73,6 +73,18 @@ def count_prior(totals: np.ndarray) -> np.ndarray:
     return COUNT_CONCENTRATION + _divide(seen * pooled, pooled.sum())
 
 
+def presence_prior(totals: np.ndarray, n_rows: float) -> tuple[float, np.ndarray]:
+    """The Beta's two concentrations for each word's presence, from its (K, D) totals.
+
+    Its mean is the word's overall frequency. A symmetric one would make every unseen word
+    evidence for the smallest class.
+    """
+    present = totals.sum(0)
+    return COUNT_CONCENTRATION, COUNT_CONCENTRATION * np.maximum(
+        _divide(n_rows - present, present), 1
+    )
+
+
 def _column_scales(
     count: np.ndarray, mean: np.ndarray, pooled: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

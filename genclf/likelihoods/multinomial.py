@@ -11,9 +11,15 @@ from scipy.special import gammaln, xlogy
 
 from genclf.data.cells import read_numbers, refuse, split_missing
 from genclf.data.labels import Labels
+from genclf.data.limits import check_table_size
 from genclf.data.table import Matrix, Table
 from genclf.densities.base import Density
-from genclf.densities.counts import DirichletMultinomials, Multinomials, log_arrangements, row_sums
+from genclf.densities.counts import (
+    DirichletMultinomials,
+    Multinomials,
+    row_sums,
+    total_log_factorial,
+)
 from genclf.likelihoods import dirichlet
 from genclf.likelihoods.base import CLASS_AXIS, Axes, Block, Declaration
 from genclf.likelihoods.default_prior import count_prior
@@ -96,7 +102,11 @@ class Multinomial(dirichlet.Smoothed):
 
     def reduce(self, cells: Matrix, labels: Labels) -> Sums:
         counts = split_missing(cells)[0]
-        return Sums.of(counts, labels, float(labels.row_weights @ log_arrangements(counts)[:, 0]))
+        log_base = labels.row_weights @ gammaln(row_sums(counts)[:, 0] + 1) - total_log_factorial(
+            counts, labels.weights
+        )
+        check_table_size(labels.n_classes, counts.shape[1])
+        return Sums(labels.counts[:, None], labels.totals(counts), float(log_base))
 
     def bind(self, declaration: Declaration, statistics: Sums) -> Block:
         stated = self.concentration

@@ -16,9 +16,8 @@ from genclf.densities.base import Density
 from genclf.densities.counts import (
     NegativeBinomials,
     Rates,
-    log_factorials,
     log_negative_binomial,
-    row_sums,
+    total_log_factorial,
 )
 from genclf.likelihoods.base import CLASS_AXIS, Axes, Block, Declaration, Likelihood
 from genclf.likelihoods.priors import GammaPrior, per_feature
@@ -119,8 +118,7 @@ class Poisson(Likelihood):
         return values
 
     def reduce(self, cells: Matrix, labels: Labels) -> Sums:
-        factorials = row_sums(log_factorials(split_missing(cells)[0]))[:, 0]
-        return Sums.of(cells, labels, -float(labels.row_weights @ factorials))
+        return Sums.of(cells, labels, -total_log_factorial(split_missing(cells)[0], labels.weights))
 
     def bind(self, declaration: Declaration, statistics: Sums) -> Block:
         size = statistics.total.shape

@@ -13,8 +13,8 @@ from genclf.data.columns import Levels, as_array
 from genclf.data.labels import Labels
 from genclf.data.table import Matrix, Table
 from genclf.likelihoods.base import CLASS_AXIS, Axes, Block, Declaration, Likelihood, Unseen
-from genclf.likelihoods.bernoulli import Bernoulli
-from genclf.likelihoods.default_prior import COUNT_CONCENTRATION
+from genclf.likelihoods.bernoulli import Bernoulli, BetaFlags
+from genclf.likelihoods.default_prior import presence_prior
 from genclf.likelihoods.multinomial import Multinomial
 from genclf.statistics.sums import WordSums
 
@@ -37,7 +37,8 @@ class Text(Likelihood):
 
     Args:
         presence: False counts each word; True models only whether it occurs.
-        concentration: Of the prior on the word probabilities. The default is a little over 1.
+        concentration: Of the prior on the word probabilities. The default follows each word's
+            frequency over all classes.
     """
 
     kind = "text"
@@ -49,14 +50,12 @@ class Text(Likelihood):
     @property
     def _of_words(self) -> Likelihood:
         if self.presence:
-            return Bernoulli(
-                COUNT_CONCENTRATION if self.concentration is None else self.concentration
-            )
+            return Bernoulli() if self.concentration is None else Bernoulli(self.concentration)
         return Multinomial(self.concentration)
 
     @property
     def has_data_scaled_prior(self) -> bool:
-        return self._of_words.has_data_scaled_prior
+        return self.concentration is None
 
     def prepared(self, n_classes: Callable[[], int], n_features: int) -> Likelihood:
         if n_features != 1:
@@ -80,6 +79,10 @@ class Text(Likelihood):
 
     def bind(self, declaration: Declaration, statistics: WordSums) -> Block:
         program = self._of_words.bind(declaration, statistics.sums).program
+        if self.presence and self.concentration is None:
+            totals = statistics.sums.total
+            prior = presence_prior(totals, statistics.sums.count.sum())
+            program = BetaFlags(*(np.broadcast_to(side, totals.shape) for side in prior))
         program = program if statistics.vocabulary else None
         return TextBlock(declaration, program, statistics.sums, levels=(statistics.vocabulary,))
 

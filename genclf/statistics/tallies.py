@@ -23,12 +23,12 @@ class Tally(Statistics):
     def of(cls, cells: Coded, labels: Labels) -> Self:
         n_classes, all_levels, all_counts = labels.n_classes, [], []
         check_table_size(n_classes, sum(map(len, cells.levels)))
+        after_missing = labels.codes + n_classes  # the first slots take the code -1
         for codes, levels in zip(cells.codes.T, cells.levels, strict=True):
-            slots = len(levels) + 1  # the first takes the missing cells
-            flat = np.bincount(
-                labels.codes * slots + (codes + 1), labels.weights, n_classes * slots
-            )
-            counts = flat.reshape(n_classes, slots)[:, 1:].astype(np.float64)
+            places = np.multiply(codes, n_classes, dtype=np.intp)
+            places += after_missing
+            flat = np.bincount(places, labels.weights, (len(levels) + 1) * n_classes)
+            counts = flat.reshape(-1, n_classes)[1:].T.astype(np.float64, order="C")
             if labels.weights is not None:  # a level seen only at weight 0 was not seen
                 seen = np.flatnonzero(counts.any(axis=0))
                 levels, counts = tuple(levels[index] for index in seen), counts[:, seen]

@@ -8,6 +8,7 @@ from genclf.likelihoods.default_prior import (
     correlated_prior,
     count_prior,
     independent_prior,
+    presence_prior,
 )
 
 MODELS = ["naive", "naive shared", "qda", "lda"]
@@ -150,3 +151,8 @@ def test_count_prior_shares_one_count_a_seen_word_by_frequency():
 def test_dirichlet_modes_are_interior():
     assert TABLE_CONCENTRATION > 1
     assert (count_prior(np.zeros((2, 3))) > 1).all()
+
+
+def test_presence_prior_has_its_mean_at_a_rare_words_frequency():
+    yes, no = presence_prior(np.array([[1.0, 3, 60], [1, 0, 30]]), 100)
+    assert_allclose(yes / (yes + no), [0.02, 0.03, 0.5])
