@@ -1,16 +1,18 @@
 """Fifty million rows on a local Dask cluster whose workers have 2 GB each."""
 
+import logging
 import pickle
 import time
 
 import dask.array as da
 import numpy as np
-from distributed import Client, LocalCluster
+from distributed import Client, KilledWorker, LocalCluster, wait
 
 import genclf as gc
 from experiments.benchmarks.harness import header, row
 
 N_ROWS, WIDTH, N_CLASSES, PARTITION = 50_000_000, 20, 5, 500_000
+PEER_SECONDS = 90
 
 
 def lazy_table() -> tuple[da.Array, da.Array]:
@@ -26,9 +28,9 @@ def main(only: str) -> None:
 
     def peer_fit() -> GaussianNB:
         model = GaussianNB(classes=np.arange(N_CLASSES)).fit(X, y)
-        model.theta_, model.sigma_, model.class_prior_ = da.compute(
-            model.theta_, model.sigma_, model.class_prior_
-        )
+        futures = client.compute([model.theta_, model.sigma_, model.class_prior_])
+        wait(futures, timeout=PEER_SECONDS)
+        model.theta_, model.sigma_, model.class_prior_ = client.gather(futures)
         return model
 
     fits = {
@@ -36,7 +38,12 @@ def main(only: str) -> None:
         "QDA": lambda: gc.QDA().fit(X, y),
         "dask-ml GaussianNB": peer_fit,
     }
-    settings = {"n_workers": 2, "threads_per_worker": 1, "memory_limit": "2GB"}
+    settings = {
+        "n_workers": 2,
+        "threads_per_worker": 1,
+        "memory_limit": "2GB",
+        "silence_logs": logging.CRITICAL,
+    }
     with (
         LocalCluster(host="127.0.0.1", dashboard_address=None, **settings) as local,
         Client(local) as client,
@@ -49,7 +56,16 @@ def main(only: str) -> None:
         for name, fit in fits.items():
             if only in name:
                 start = time.perf_counter()
-                model = fit()
+                try:
+                    model = fit()
+                except (TimeoutError, KilledWorker) as error:
+                    row(
+                        name,
+                        f"{type(error).__name__} after {time.perf_counter() - start:.0f}",
+                        "",
+                        "",
+                    )
+                    continue
                 middle = time.perf_counter()
                 model.predict_proba(X).max(axis=1).mean().compute()
                 sent = (

@@ -66,7 +66,7 @@ class DiagonalNormal(_Diagonal):
         return squares
 
     @cached_property
-    def _polynomial(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    def polynomial(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         # The part of the square that all classes share is kept apart: far out, it would swamp
         # the differences between them.
         slope, curvature = self.offset / self.variance, -0.5 / self.variance
@@ -76,7 +76,7 @@ class DiagonalNormal(_Diagonal):
     def evidence(self, values: Matrix, whole: bool = False) -> np.ndarray:
         if not self.expandable:
             return self._summed_terms(dense(values))
-        constant, slope, curvature, common = self._polynomial
+        constant, slope, curvature, common = self.polynomial
         values, missing = self.frame.tame(dense(values))
         centred = self.frame.centred(values, missing).T
         total = slope @ centred  # (classes, rows)

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
@@ -74,9 +75,11 @@ def to_numbers(cells: pa.Array, decimal: str) -> np.ndarray:
 
 def plain_numbers(cells: pa.Array) -> np.ndarray | None:
     """The fast path: the values if every cell is missing or a number as programs write it."""
-    missing = pc.is_in(cells, _MISSING)
+    with suppress(pa.ArrowInvalid):  # a missing cell usually shows early
+        pc.cast(cells[:200], pa.float64())
+        return _finite(pc.cast(cells, pa.float64()))
     try:
-        return _finite(pc.cast(pc.if_else(missing, "nan", cells), pa.float64()))
+        return _finite(pc.cast(pc.if_else(pc.is_in(cells, _MISSING), "nan", cells), pa.float64()))
     except pa.ArrowInvalid:
         return None
 

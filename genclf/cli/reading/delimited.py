@@ -2,8 +2,9 @@
 
 import csv
 import unicodedata
+from codecs import BOM_UTF8
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -13,11 +14,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from genclf.cli.reading.plain import has_plain_lines, split_plain
 from genclf.cli.reading.source import BATCH_CELLS, BATCH_ROWS, Batch, name_key
 
 SEPARATORS = "\t;|,"  # commas last: they also turn up inside names and numbers
 SAMPLE_ROWS = 200
 BATCH_CHARACTERS = 8_000_000
+PLAIN_BYTES = 4_000_000
 CELL_CHARACTERS = 10_000_000
 
 Record = tuple[int, list[str]]  # the line on which a row starts, and its cells
@@ -40,10 +43,13 @@ class DelimitedFile:
         self.header_line, self.names = _find_header(samples[self.separator], expected)
 
     def batches(self, columns: Sequence[int], keep_gaps: bool = False) -> Iterator[Batch]:
+        self.empty_rows = 0
+        offset, line = yield from self._plain_batches(columns)
         width, size = len(self.names), self.path.stat().st_size
         limit = min(BATCH_ROWS, max(100, BATCH_CELLS // width))
         with self._open() as file:
-            rows = self._rows(file, keep_gaps)
+            file.seek(offset)
+            rows = self._rows(file, line, keep_gaps)
             while True:
                 lines: list[int] = []
                 flat: list[str] = []
@@ -59,11 +65,32 @@ class DelimitedFile:
                 by_column = {i: table.take(np.arange(i, len(table), width)) for i in columns}
                 yield Batch(by_column, np.array(lines), file.buffer.tell() / size)
 
-    def _rows(self, file: TextIO, keep_gaps: bool) -> Iterator[Record]:
+    def _plain_batches(self, columns: Sequence[int]) -> Generator[Batch, None, tuple[int, int]]:
+        """Until a block needs care. Returns the byte and the line at which that block starts."""
+        size, line = self.path.stat().st_size, self.header_line + 1
+        with self.path.open("rb") as file:
+            head = b"".join(file.readline(PLAIN_BYTES) for _ in range(self.header_line))
+            if not head.endswith(b"\n") or not has_plain_lines(
+                head.removeprefix(BOM_UTF8), self.separator
+            ):
+                return 0, 1
+            offset = len(head)
+            while block := file.read(PLAIN_BYTES) + file.readline(CELL_CHARACTERS):
+                is_whole = block.endswith(b"\n") or file.tell() == size
+                if (
+                    not is_whole
+                    or (cells := split_plain(block, self.separator, self.names)) is None
+                ):
+                    break
+                rows = np.arange(line, line := line + len(cells[0]))
+                offset += len(block)
+                yield Batch({i: cells[i] for i in columns}, rows, offset / size)
+        return offset, line
+
+    def _rows(self, file: TextIO, first_line: int, keep_gaps: bool) -> Iterator[Record]:
         width = len(self.names)
         gaps: list[Record] = []
-        self.empty_rows = 0
-        for line, cells in self._records(file, self.separator):
+        for line, cells in self._records(file, self.separator, first_line):
             if line <= self.header_line:
                 continue
             if _is_empty(cells):
@@ -90,15 +117,15 @@ class DelimitedFile:
     def _open(self) -> TextIO:
         return self.path.open(encoding="utf-8-sig", newline="")
 
-    def _records(self, file: TextIO, separator: str) -> Iterator[Record]:
+    def _records(self, file: TextIO, separator: str, first_line: int = 1) -> Iterator[Record]:
         csv.field_size_limit(CELL_CHARACTERS)
         # Strict, or a quote that is never closed would swallow the rows after it.
         reader = csv.reader(file, delimiter=separator, skipinitialspace=True, strict=True)
-        line = 1
+        line = first_line
         try:
             for cells in reader:
                 yield line, cells
-                line = reader.line_num + 1
+                line = reader.line_num + first_line
         except csv.Error as error:
             raise QuoteError(
                 f"Row {line:,} has a quote that does not close at the end of its cell ({error}). "

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from genclf.cli.reading import cells as spelling
-from genclf.cli.reading.source import find_column
+from genclf.cli.reading.source import find_column, read_ahead
 from genclf.cli.reading.survey import Survey
 from genclf.cli.reading.table import Column, Table, Watch, open_source, settle_decimals, unwatched
 from genclf.data.cells import UnseenCategoryWarning
@@ -26,7 +26,7 @@ def read_for_prediction(
     positions = {name: find_column(source.names, name) for name in kinds}
     surveys = {positions[name]: Survey(name) for name in kinds if kinds[name] == "number"}
     if surveys:
-        for batch in watch(source.batches(list(surveys)), "Checking"):
+        for batch in watch(read_ahead(source.batches(list(surveys))), "Checking"):
             for i, survey in surveys.items():
                 survey.add(batch.cells[i], batch.rows)
     decimals = settle_decimals(source, surveys, decimal)

@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -29,6 +30,15 @@ class Source(Protocol):
 
     def batches(self, columns: Sequence[int], keep_gaps: bool = False) -> Iterator[Batch]:
         """With `keep_gaps`, a row of empty cells between other rows counts as a row."""
+
+
+def read_ahead(batches: Iterator[Batch]) -> Iterator[Batch]:
+    """Split the next batch on another core while this one is used."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, batches, None)
+        while (batch := coming.result()) is not None:
+            coming = pool.submit(next, batches, None)
+            yield batch
 
 
 def find_column(names: Sequence[str], wanted: str) -> int:

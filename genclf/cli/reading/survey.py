@@ -52,8 +52,10 @@ class Survey:
             values = self._add_mixed(cells, rows, keep_words)
         else:
             gap = np.isnan(values)
-            self._add_numbers(cells.filter(~gap), rows[~gap])
-            if gap.any():
+            if not gap.any():
+                self._add_numbers(cells, rows)
+            else:
+                self._add_numbers(cells.filter(~gap), rows[~gap])
                 self._add_mixed(cells.filter(gap), rows[gap], keep_words)
         if self.counts_rows:
             steps = np.diff(values, prepend=self.last if self.rows else values[0] - 1)

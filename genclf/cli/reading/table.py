@@ -12,7 +12,7 @@ import pandas as pd
 from genclf.cli.reading import cells as spelling
 from genclf.cli.reading.delimited import DelimitedFile
 from genclf.cli.reading.parquet import ParquetFile
-from genclf.cli.reading.source import Batch, Source
+from genclf.cli.reading.source import Batch, Source, read_ahead
 from genclf.cli.reading.survey import Cell, Survey, decimal_marks
 
 # Wraps a pass over the file, named by its second argument, to show its progress.
@@ -64,7 +64,7 @@ class Table:
     def frames(self, activity: str = "Reading") -> Iterator[pd.DataFrame]:
         """The batches, indexed by where each row is in the file."""
         batches = self.source.batches([column.position for column in self.columns], self.keep_gaps)
-        for batch in self.watch(batches, activity):
+        for batch in self.watch(read_ahead(batches), activity):
             columns = {column.name: column.read(batch) for column in self.columns}
             yield pd.DataFrame(columns).set_axis(batch.rows)
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 from genclf.cli.reading import cells as spelling
 from genclf.cli.reading.labels import read_labels, refuse_totals, refuse_two_spellings
-from genclf.cli.reading.source import Source, find_column
+from genclf.cli.reading.source import Source, find_column, read_ahead
 from genclf.cli.reading.survey import REMEMBERED_WORDS, Survey
 from genclf.cli.reading.table import Column, Table, Watch, open_source, settle_decimals, unwatched
 
@@ -62,7 +62,7 @@ def read_training(
         raise ValueError(f"{target!r} is the target: it cannot be dropped or read as a feature.")
     surveys = {i: Survey(name) for i, name in enumerate(source.names) if declared.get(i) != "drop"}
 
-    for batch in watch(source.batches(list(surveys)), "Checking"):
+    for batch in watch(read_ahead(source.batches(list(surveys))), "Checking"):
         for i, survey in surveys.items():
             survey.add(batch.cells[i], batch.rows, keep_words=i == label)
         if len(surveys[label].words) > REMEMBERED_WORDS:
