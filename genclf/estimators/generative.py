@@ -132,8 +132,9 @@ class BlockClassifier(ProbabilisticClassifier):
             learned = replace(self._learned, solved=None, **self._settings())
             if learned.summary is None:
                 raise ValueError(
-                    "This fit needed all its rows, and has not kept them, so none can be added. Use "
-                    "fit on all the rows or, if missing cells are the cause, partial_fit throughout."
+                    "This fit needed all its rows, and has not kept them, so none can be added. "
+                    "Use fit on all the rows or, if missing cells are the cause, use "
+                    "partial_fit throughout."
                 )
         else:
             learned = self._begin(

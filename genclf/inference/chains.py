@@ -60,8 +60,8 @@ class StackedChains(NUTS):
 
     @property
     def depth(self) -> int:
-        """A U-turn comes after half an orbit, which mirrors every coordinate and so leaves the tails
-        unmixed. A jump of about a quarter orbit costs half as much, and mixes both.
+        """A U-turn comes after half an orbit, which mirrors every coordinate and so leaves the
+        tails unmixed. A jump of about a quarter orbit costs half as much, and mixes both.
         """
         n_steps = min(_SHORTEST_JUMP * self.reach / self.step_size, 2.0**self.deepest)
         return min(max(1 + math.ceil(math.log2(n_steps)), 2), self.deepest)
