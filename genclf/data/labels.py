@@ -1,6 +1,7 @@
 """Labels of any type, and row weights."""
 
 import warnings
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -107,11 +108,13 @@ def label_dtype(y: Column) -> np.dtype:
 def class_array(classes: Levels, dtype: np.dtype) -> np.ndarray:
     """The classes as an array of the labels' own type."""
     objects = np.fromiter(classes, dtype=object, count=len(classes))
-    if dtype.kind == "O":  # plain numbers and booleans reach here when some label was null
-        plain = {type(label) for label in classes} in ({int}, {float}, {bool})
-        return np.array(classes) if plain else objects
-    typed = np.array(classes, dtype=dtype)
-    return typed if dtype.kind in "mM" or (typed == objects).all() else np.array(classes)
+    if dtype.kind != "O":
+        with suppress(OverflowError, ValueError):  # a later batch may have had a wider type
+            typed = np.array(classes, dtype=dtype)
+            if dtype.kind in "mM" or (typed == objects).all():
+                return typed
+    plain = {type(label) for label in classes} in ({int}, {float}, {int, float}, {bool})
+    return np.array(classes) if plain else objects
 
 
 def read_labels(

@@ -5,6 +5,7 @@ from difflib import get_close_matches
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from genclf.data.table import Table
 
@@ -66,6 +67,12 @@ def select_columns(selection: Any, table: Table, X: Any) -> np.ndarray:
     """Positions from names, positions, a slice, a mask, or a function of X that gives those."""
     if callable(selection):
         selection = selection(X)
+        if (
+            table.names
+            and isinstance(selection, list | pd.Index)
+            and all(type(name) is int and name in table.names for name in selection)
+        ):
+            selection = [table.names.index(name) for name in selection]  # names, though integers
     is_positions = isinstance(selection, np.ndarray) and selection.dtype.kind == "i"
     if is_positions and ((selection >= 0) & (selection < table.n_columns)).all():
         return selection.astype(np.intp).ravel()

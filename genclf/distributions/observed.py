@@ -83,8 +83,16 @@ def _value_in_support(distribution: Distribution) -> Tensor:
     return torch_dist.transform_to(support)(zero)
 
 
+def fixed_support(distribution: Distribution) -> Any:
+    """A row's total is taken as given, so it does not bound the counts."""
+    is_counts = isinstance(distribution.support, constraints.multinomial)
+    return constraints.nonnegative if is_counts else distribution.support
+
+
 def has_moving_support(distribution: Distribution) -> bool:
-    bounds = (getattr(distribution.support, side, None) for side in ("lower_bound", "upper_bound"))
+    bounds = (
+        getattr(fixed_support(distribution), side, None) for side in ("lower_bound", "upper_bound")
+    )
     return any(isinstance(bound, Tensor) for bound in bounds)
 
 
@@ -145,7 +153,7 @@ def _(per_class: torch_dist.MixtureSameFamily, x: Tensor) -> Tensor:
 
 def normal_log_prob(loc: Tensor, root: Tensor, x: Tensor) -> Tensor:
     """(rows, *batch), for Gaussians with `loc` (*batch, features)."""
-    distance, log_det, width = marginal_distances(loc, invert_root(root), x)
+    distance, log_det, width = marginal_distances(loc, invert_root(root.double()), x)
     return (-(distance + log_det + width * math.log(2 * math.pi)) / 2).movedim(-1, 0)
 
 

@@ -106,6 +106,22 @@ def text_blocks(columns: np.ndarray, likelihood: Likelihood) -> list[Feature]:
     ]
 
 
+def check_batch_types(
+    declarations: Sequence[Declaration], batch: Summary, table: Table, declared: np.ndarray
+) -> None:
+    """Refuse numbers in a column that the first batch, with nothing in it, made categorical."""
+    for declaration, statistics in zip(declarations, batch.statistics, strict=True):
+        if declaration.likelihood.kind == "category":
+            columns = declaration.columns
+            found = zip(columns, table.kinds(columns), statistics.levels, strict=True)  # type: ignore[attr-defined]
+            for column, kind, levels in found:
+                if kind == "number" and levels and column not in declared:
+                    raise ValueError(
+                        f"Column {table.name(column)!r} holds numbers here, but held strings or "
+                        "only None in the first batch. Give it one type in every batch."
+                    )
+
+
 def check_categories(
     declarations: Sequence[Declaration], summary: Summary, declared: np.ndarray, n_unlabeled: int
 ) -> None:

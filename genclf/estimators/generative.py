@@ -23,7 +23,7 @@ from genclf.data.labels import (
 )
 from genclf.data.schema import Schema
 from genclf.data.table import Table, as_table, is_dask
-from genclf.estimators.declarations import Feature, check_categories, declare
+from genclf.estimators.declarations import Feature, check_batch_types, check_categories, declare
 from genclf.estimators.learned import Learned
 from genclf.estimators.probabilistic import ProbabilisticClassifier, check_count, seed_from
 from genclf.estimators.sampling import simulated_table
@@ -109,7 +109,9 @@ class BlockClassifier(ProbabilisticClassifier):
                 table, labels, weights = self._read(*batch)
                 table, n_rows = table.renumbered(n_rows), n_rows + len(table)
                 if len(table):
-                    yield self._summarise_batch(learned, table, labels, weights)
+                    summary = self._summarise_batch(learned, table, labels, weights)
+                    check_batch_types(learned.declarations, summary, table, declared)
+                    yield summary
 
         return self._finish(replace(learned, summary=add_all(summaries())), declared)
 
@@ -143,6 +145,16 @@ class BlockClassifier(ProbabilisticClassifier):
         Schema.of(table)  # refuses an empty batch
         summary = self._summarise_batch(learned, table, labels, weights)
         earlier = learned.summary
+        check_batch_types(
+            learned.declarations, summary, table, self._declared_categorical(table, X)
+        )
+        if earlier and {isinstance(c, str) for c in earlier.classes}.isdisjoint(
+            isinstance(c, str) for c in summary.classes
+        ):
+            raise ValueError(
+                f"Labels such as {summary.classes[0]!r} follow labels such as "
+                f"{earlier.classes[0]!r}. Convert them to one type."
+            )
         summary = earlier + summary if earlier else summary
         learned.summary = summary.over(in_order(summary.classes + listed))
         check_some_weight(summary.class_weights.sum())

@@ -18,7 +18,7 @@ from genclf.inference.factorisation import factorises
 from genclf.inference.fit import PREDICTIVE_DRAWS, Fit, Scorer, for_prediction
 from genclf.inference.semi_supervised import Unlabeled, expectation_maximisation
 from genclf.inference.settings import Plan
-from genclf.inference.target import Outcome
+from genclf.inference.target import Outcome, wanted_ess
 from genclf.inference.training_rows import check_block
 from genclf.likelihoods.base import Axes, Block, Unseen
 from genclf.likelihoods.label import LabelPrior
@@ -157,12 +157,13 @@ def fit_blocks(model: Model, plan: Plan, seed: int, unlabeled: Unlabeled | None 
         rest = [block for block in model.blocks if not (closed and block.name in solved)]
         if rest:
             target = BlockTarget(rest, unlabeled.cells(model) if unlabeled else None)
+            target.wanted_ess = wanted_ess(model.class_weights, bool(target.mixtures))
             outcome = run_engine(target, plan, seed)
             for block in rest:
                 points = block.program.relabel(points_of(block, outcome.points))
                 by_feature = not plan.is_point and factorises(block, points)
                 solved[block.name] = from_points(
-                    block, plan.engine_method, points, len(model.classes), by_feature
+                    block, plan.engine_method, points, model.class_weights, by_feature
                 )
             outcome = replace(outcome, points={})
         estimates = [solved[block.name] for block in model.blocks]
@@ -176,11 +177,10 @@ def fit_blocks(model: Model, plan: Plan, seed: int, unlabeled: Unlabeled | None 
 
 
 def from_points(
-    block: Block, method: str, points: Points, n_classes: int, by_feature: bool
+    block: Block, method: str, points: Points, class_weights: np.ndarray, by_feature: bool
 ) -> Estimate:
-    # Averaging features apart is so much less noisy that half the draws will do.
-    kept = for_prediction(points, PREDICTIVE_DRAWS // 2 if by_feature else PREDICTIVE_DRAWS)
+    kept = for_prediction(points, class_weights)
     density = block.program.density(kept)
     if n_points(kept) > 1:
-        density = DrawAverage(density, n_points(kept), n_classes, by_feature)
+        density = DrawAverage(density, n_points(kept), len(class_weights), by_feature)
     return Estimate(block, method, density, points=points)

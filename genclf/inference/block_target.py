@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.distributions import MixtureSameFamily
 
 from genclf.distributions.observed import log_terms
-from genclf.inference.target import MIXTURE_ESS, Target
+from genclf.inference.target import Target
 from genclf.likelihoods.base import Block
 from genclf.likelihoods.collapse import log_likelihood
 from genclf.likelihoods.custom import UserProgram
@@ -38,7 +38,6 @@ class BlockTarget(Target):
         }
         if self.mixtures:
             self.n_cells *= 8
-            self.wanted_ess = MIXTURE_ESS
         if unlabeled:
             self.n_cells += blocks[-1].statistics.n_classes * sum(
                 cells.numel() for cells in unlabeled.cells

@@ -5,14 +5,15 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
+from pyro.distributions import MaskedDistribution
 from pyro.poutine.util import site_is_subsample
 from torch import Tensor
 
 from genclf.data.columns import Levels
-from genclf.distributions.observed import has_moving_support
+from genclf.distributions.observed import fixed_support, has_moving_support
 from genclf.likelihoods.base import Axes
 from genclf.likelihoods.site_axes import guess_axes
-from genclf.likelihoods.tracing import check_parameter_sites, is_latent, probe
+from genclf.likelihoods.tracing import check_parameter_sites, is_latent, probe, site_log_prob
 
 
 @dataclass(frozen=True)
@@ -38,11 +39,10 @@ def check_contract(
     in_rows = {name: site for name, site in sites.items() if plate in _plates(site)}
     parameters = {name: site for name, site in sites.items() if name not in in_rows}
     check_parameter_sites(parameters.values())
-    for name, site in sites.items():
-        if site["type"] == "sample":
-            _check_shape(name, site, inside_rows=name in in_rows, n_rows=len(x))
     for name, site in in_rows.items():
-        _check_row_site(name, site)
+        _check_shape(name, site)
+        _check_row_site(name, site, range(len(x)))
+    _check_blind_to_rows(function, parameters, x, y)
     mixes = any(
         is_latent(site) or isinstance(site["fn"], torch.distributions.MixtureSameFamily)
         for site in in_rows.values()
@@ -54,6 +54,27 @@ def check_contract(
         if name in parameters
     }
     return Layout(tuple(in_rows), plate.dim, depth, mixes), axes
+
+
+def check_new_rows(
+    function: Callable[..., Any], x: Tensor, layout: Layout, row_numbers: Any
+) -> None:
+    trace = probe(function, x, torch.zeros(len(x), dtype=torch.long))[0]
+    for name in layout.row_sites:
+        _check_row_site(name, trace.nodes[name], row_numbers)
+
+
+def _check_blind_to_rows(
+    function: Callable[..., Any], outside: dict[str, Any], x: Tensor, y: Tensor
+) -> None:
+    """Evidence outside the row plate would be ignored at prediction."""
+    observed = {name: site for name, site in outside.items() if site["is_observed"]}
+    fewer = probe(function, x[: len(x) // 2 + 1], y[: len(x) // 2 + 1])[0].nodes if observed else {}
+    for name, site in observed.items():
+        if not site_log_prob(site).sum().isclose(site_log_prob(fewer[name]).sum()):
+            raise ValueError(
+                f"Site {name!r} observes the rows outside the label's plate. Move it inside."
+            )
 
 
 def _plates(site: dict[str, Any]) -> list[Any]:
@@ -76,20 +97,21 @@ def _check_label_site(sites: dict[str, Any], n_rows: int, n_classes: int) -> Any
             f"The label site 'y' must be a Categorical over the {n_classes} classes, "
             f"not over {n_labels}."
         )
+    if (
+        isinstance(prior, torch.distributions.Bernoulli)
+        and not sites["y"]["value"].is_floating_point()
+    ):
+        raise ValueError(
+            "The label site 'y' gets class indices. Use a Categorical, or observe y.double()."
+        )
     return plates[0]
 
 
-def _check_shape(name: str, site: dict[str, Any], inside_rows: bool, n_rows: int) -> None:
+def _check_shape(name: str, site: dict[str, Any]) -> None:
     prior, value = site["fn"], site["value"]
     if site["infer"].get("_deterministic"):
         return
     value_batch = value.shape[: value.ndim - len(prior.event_shape)]
-    if not inside_rows:
-        if site["is_observed"] and n_rows in value_batch:
-            raise ValueError(
-                f"Site {name!r} observes the rows outside the label's plate. Move it inside."
-            )
-        return
     sizes = {frame.dim: frame.size for frame in _plates(site)}
     for shape in (prior.batch_shape, value_batch):
         if any(shape[dim] not in (1, sizes.get(dim)) for dim in range(-len(shape), 0)):
@@ -99,8 +121,8 @@ def _check_shape(name: str, site: dict[str, Any], inside_rows: bool, n_rows: int
             )
 
 
-def _check_row_site(name: str, site: dict[str, Any]) -> None:
-    prior = site["fn"]
+def _check_row_site(name: str, site: dict[str, Any], row_numbers: Any) -> None:
+    prior, value = site["fn"], site["value"]
     if is_latent(site):
         if not prior.has_enumerate_support or len(_plates(site)) > 1:
             raise ValueError(
@@ -108,18 +130,20 @@ def _check_row_site(name: str, site: dict[str, Any]) -> None:
                 "continuous per-row latent has no value for a new row: integrate it out, or make "
                 "it one discrete choice a row."
             )
-    elif (
-        site["mask"] is None
-        and not site["infer"].get("_deterministic")
-        and type(prior).__name__ != "MaskedDistribution"
-    ):
-        if site["value"].isnan().any():
-            raise ValueError(
-                f"Site {name!r} observes missing cells. Fill them, and mask them with .mask()."
-            )
-        if (
-            not has_moving_support(prior)
-            and "Multinomial" not in type(prior).__name__
-            and not prior.support.check(site["value"]).all()
-        ):
-            raise ValueError(f"Site {name!r} observes data outside its support, {prior.support}.")
+        return
+    base = prior
+    while isinstance(base, torch.distributions.Independent):
+        base = base.base_dist
+    if site["mask"] is not None or isinstance(base, MaskedDistribution) or not value.numel():
+        return
+
+    def refuse(bad: Tensor, problem: str) -> None:
+        if bad.any():
+            axis = [*bad.shape, len(row_numbers)].index(len(row_numbers))
+            row = f" in row {row_numbers[int(bad.nonzero()[0, axis])]}" if axis < bad.ndim else ""
+            raise ValueError(f"Site {name!r} observes a value{row} that is {problem}.")
+
+    refuse(value.isnan(), "missing. Fill such cells, and mask them with .mask()")
+    if not has_moving_support(base):
+        support = fixed_support(base)
+        refuse(~support.check(value), f"outside its support, {support}")

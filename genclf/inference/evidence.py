@@ -23,7 +23,7 @@ class _Terms:
     def __call__(self, table: Table, unseen: Unseen) -> np.ndarray:
         terms = self.estimate.block.score(self.estimate.density.terms, table, unseen)
         if self.kept is None:
-            return terms
+            return terms.sum(axis=2, keepdims=True) if len(self.names) == 1 else terms
         return np.concatenate(
             [terms[:, :, self.kept], terms[:, :, ~self.kept].sum(axis=2, keepdims=True)], axis=2
         )

@@ -5,14 +5,14 @@ from torch import Tensor
 
 from genclf.distributions.observed import log_cells
 from genclf.inference.block_target import BlockTarget
-from genclf.inference.potential import FromVector, Potential
+from genclf.inference.potential import FromVector, Potential, infinite_where_undefined
 from genclf.likelihoods.base import Block
 from genclf.likelihoods.tracing import Points, as_tensors, take
 from genclf.runtime.pyro_state import isolated
 
 
 def factorises(block: Block, points: Points) -> bool:
-    """True if no chain of second derivatives links one feature's parameters to another's.
+    """True if moving one feature's parameters changes no slope that leads to another's.
 
     Any two features differ in some bit of their index, so one test for each bit is enough.
     """
@@ -48,9 +48,15 @@ def factorises(block: Block, points: Points) -> bool:
 
 
 def _linked_to(parameters: Tensor, potential: Potential, vector: Tensor) -> Tensor:
+    """Moves are large, since a kinked prior such as a Laplace has no second derivative to see."""
+    gradients, vector = infinite_where_undefined(potential.values_and_gradients), vector.detach()
+    sizes = torch.tensor([0.0, 0.01, 0.3, 0.3, 1, 1, 3, 3])[:, None] * (1 + vector.abs())
     while True:
-        direction = torch.rand(1, len(vector)) * parameters
-        wider = parameters | (potential.hessian_times(vector, direction)[0] != 0)
+        values, slopes = gradients(vector + torch.randn(sizes.shape) * sizes * parameters)
+        defined = values.isfinite()
+        if defined.sum() < 2:
+            return torch.ones_like(parameters)
+        wider = parameters | ~slopes[defined].isclose(slopes[0], rtol=1e-9, atol=0).all(0)
         if wider.equal(parameters):
             return parameters
         parameters = wider

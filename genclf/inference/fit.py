@@ -13,7 +13,7 @@ from genclf.data.columns import Levels
 from genclf.data.labels import Labels, class_indices
 from genclf.data.table import Table
 from genclf.inference.settings import Plan
-from genclf.inference.target import Outcome
+from genclf.inference.target import Outcome, scarcity
 from genclf.inference.training_rows import check_class_counts, labelled
 from genclf.likelihoods.base import Axes, Unseen
 from genclf.likelihoods.tracing import Points, n_points, take
@@ -103,8 +103,8 @@ def thinned(points: Points, n_draws: int) -> Points:
     return take(points, np.arange(n_draws) * n_points(points) // n_draws)
 
 
-def for_prediction(points: Points, most: int = PREDICTIVE_DRAWS) -> Points:
-    return thinned(points, min(n_points(points), most))
+def for_prediction(points: Points, class_weights: np.ndarray) -> Points:
+    return thinned(points, min(n_points(points), int(PREDICTIVE_DRAWS * scarcity(class_weights))))
 
 
 def check_possible(log_joint: np.ndarray, table: Table) -> np.ndarray:

@@ -18,11 +18,11 @@ from genclf.data.columns import Levels
 from genclf.data.labels import Labels
 from genclf.data.table import Table
 from genclf.densities.mixtures import log_sum_exp
-from genclf.inference.contract import Layout, check_contract
+from genclf.inference.contract import Layout, check_contract, check_new_rows
 from genclf.inference.engines import run_engine, warn_once
 from genclf.inference.fit import Fit, Scorer, for_prediction, thinned
 from genclf.inference.settings import Plan
-from genclf.inference.target import MIXTURE_ESS, Outcome, Target
+from genclf.inference.target import Outcome, Target, wanted_ess
 from genclf.inference.training_rows import check_features
 from genclf.likelihoods.base import Axes, Unseen
 from genclf.likelihoods.tracing import Fixed, Points, as_tensors, map_over, n_points, site_log_prob
@@ -73,7 +73,16 @@ class RowModel:
     def log_joint(self, x: Tensor, y: Tensor | None) -> Tensor:
         """(rows,) given the labels, else (rows, classes). Other discrete latents are summed out."""
         terms = self.row_terms(x, y)
-        total: Any = sum(log_prob for log_prob, _ in terms.values())
+        total, taken = torch.zeros(()), set()
+        for name, (log_prob, axis) in terms.items():
+            if axis in taken:  # pyro.markov hands on the axis of a latent that nothing needs again
+                if axis == terms["y"][1]:
+                    raise ValueError(
+                        f"Site {name!r} reuses the axis of 'y'. Sample 'y' outside pyro.markov."
+                    )
+                total = total.logsumexp(axis, keepdim=True)
+            taken |= {axis} - {None}
+            total = total + log_prob
         if y is not None:
             return total.reshape(-1, len(x)).logsumexp(0)
         total = total.movedim(terms["y"][1], -1)
@@ -94,8 +103,8 @@ class RowTarget(Target):
     def __init__(self, model: RowModel, x: Tensor, codes: Tensor, weights: Tensor) -> None:
         """A code of -1 is an unlabeled row."""
         self.model, self.n_cells = model, 4 * x.numel()
-        if model.layout.has_mixture:
-            self.wanted_ess = MIXTURE_ESS
+        class_weights = torch.bincount(codes + 1, weights)[1:].numpy()
+        self.wanted_ess = wanted_ess(class_weights, model.layout.has_mixture)
         labelled = codes >= 0
         self.x, self.y, self.weights = x[labelled], codes[labelled], weights[labelled]
         self.unlabeled, self.unlabeled_weights = x[~labelled], weights[~labelled]
@@ -152,7 +161,7 @@ class RowFit(Fit):
         return n_points(self.outcome.points)
 
     def log_joint(self, table: Table, unseen: Unseen, whole: bool = True) -> np.ndarray:
-        points = for_prediction(self.outcome.points)
+        points = for_prediction(self.outcome.points, self.class_weights)
         total = np.empty((len(table), len(self.classes)))
         for rows in spans(
             len(table), 2**22 // (n_points(points) * len(self.classes) * table.n_columns)
@@ -165,6 +174,7 @@ class RowFit(Fit):
 
     def _score(self, points: Points, table: Table, unseen: Unseen) -> np.ndarray:
         x = self.encode(table, unseen)
+        check_new_rows(self.model.function, x, self.model.layout, table.row_numbers)
         log_joint = self.model.by_draw(points, x)
         undefined = np.isnan(log_joint).any(axis=(1, 2))
         if undefined.any():

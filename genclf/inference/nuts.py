@@ -36,7 +36,8 @@ Advance = Callable[[], None]
 def run(target: Target, settings: NUTS, seed: int) -> Outcome:
     potential, optimum = laplace(target, seed)
     is_cheap = potential.vectorises and target.n_cells + 8 * potential.size < _CHEAP_CELLS
-    n_chains = settings.chains or (8 if is_cheap else 4)
+    wants_many = is_cheap and settings.draws is None and target.wanted_ess > _FIRST_DRAWS
+    n_chains = settings.chains or (16 if wants_many else 8 if is_cheap else 4)
     gradients = compiled_gradients(potential, optimum.vector.expand(n_chains, -1).clone())
     white = _dispersed(gradients, optimum, n_chains)
     chains = StackedChains(gradients, optimum.whitening, white, settings.max_tree_depth)

@@ -1,6 +1,7 @@
 """L-BFGS, restarted in coordinates whitened by the curvature so that units do not matter."""
 
 import math
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -76,7 +77,8 @@ class _PriorMedians(Messenger):
     def _pyro_sample(self, site: dict[str, Any]) -> None:
         if is_latent(site) and not site["fn"].support.is_discrete:
             try:
-                draws = site["fn"].sample((15,))
+                with warnings.catch_warnings(action="ignore"):  # Wishart's false alarms
+                    draws = site["fn"].sample((15,))
             except (NotImplementedError, ValueError):  # an improper prior
                 return
             site["value"] = (

@@ -44,9 +44,9 @@ class NUTS(BaseEstimator):
 
     Args:
         draws: Draws for each chain. None goes on until bulk ESS is 1,000 and R-hat under 1.01,
-            up to 2,000 a chain.
+            up to 2,000 a chain. With under 48 rows a class, the ESS sought rises to 4,000.
         warmup: Tuning steps. None takes 60 to 300, as the posterior needs.
-        chains: None takes 8, or 4 where each gradient is costly.
+        chains: None takes 8; 4 where each gradient is costly, and 16 where rows are few.
         target_accept: The acceptance rate of all chains together. Raise it against divergences.
         max_tree_depth: A trajectory has at most 2 to this power steps.
     """

@@ -8,13 +8,23 @@ from torch import Tensor
 
 from genclf.likelihoods.tracing import Points
 
-MIXTURE_ESS = 500  # chains cross slowly between a mixture's clusterings
+_USUAL_ESS = 1000
+_MIXTURE_ESS = 500  # chains cross slowly between a mixture's clusterings
+
+
+def scarcity(class_weights: np.ndarray) -> float:
+    """From 1 to 4: few rows leave a wide posterior, whose predictions need that many more draws."""
+    return float(np.clip(48 / class_weights.mean(), 1, 4))
+
+
+def wanted_ess(class_weights: np.ndarray, has_mixture: bool) -> float:
+    return _MIXTURE_ESS if has_mixture else _USUAL_ESS * scarcity(class_weights)
 
 
 class Target(ABC):
     description: str  # for errors
     n_cells: int  # how many numbers each evaluation reads
-    wanted_ess = 1000
+    wanted_ess: float = _USUAL_ESS
     head_start: Points | None = None  # if set, it replaces `starts`
 
     @abstractmethod

@@ -64,12 +64,13 @@ def read_block_fit(
     classes = section["classes"]
     label = Declaration(LABEL, Label(label_prior, classes), np.arange(0), declarations[0].schema)
     declared = {each.name: each for each in (label, *declarations)}
-    estimates = tuple(
-        _read_estimate(each, _read_block(each, declared), len(classes))
-        for each in section["blocks"]
-    )
+    blocks = tuple(_read_block(each, declared) for each in section["blocks"])
     idle = tuple(_read_block(each, declared) for each in section["idle_blocks"])
-    model = Model(classes, tuple(estimate.block for estimate in estimates), idle)
+    model = Model(classes, blocks, idle)
+    estimates = tuple(
+        _read_estimate(each, block, model.class_weights)
+        for each, block in zip(section["blocks"], blocks, strict=True)
+    )
     return BlockFit(model, plan, seed, estimates, section["run"], section["used_unlabeled"])
 
 
@@ -101,7 +102,7 @@ def _estimate_section(estimate: Estimate) -> Section:
     }
 
 
-def _read_estimate(section: Section, block: Block, n_classes: int) -> Estimate:
+def _read_estimate(section: Section, block: Block, class_weights: np.ndarray) -> Estimate:
     method, posterior, points = section["method"], section["posterior"], section["points"]
     if posterior is not None:
         density = posterior.plug_in() if method in ("mle", "map") else posterior.predictive()
@@ -109,7 +110,7 @@ def _read_estimate(section: Section, block: Block, n_classes: int) -> Estimate:
     if isinstance(block.program, UserProgram):
         with trying(block.program.fn, block.name):
             check_sites(probe(block.program)[0], points)
-    return from_points(block, method, points, n_classes, section["by_feature"])
+    return from_points(block, method, points, class_weights, section["by_feature"])
 
 
 def row_fit_section(fit: RowFit) -> Section:

@@ -51,7 +51,7 @@ def _(statistics: Scatter) -> LogLikelihood:
     width = mean.shape[1]
 
     def of(normal: dist.MultivariateNormal) -> Tensor:
-        root = normal.scale_tril[: len(scatter)]  # one matrix if pooled
+        root = normal.scale_tril[: len(scatter)].double()  # one matrix if pooled
         whitener, log_det = invert_root(root), log_det_of_root(root).expand(len(mean))
         distance = (whitener * (mean - normal.loc)[:, None]).sum(-1).square().sum(-1)
         total = (whitener @ scatter * whitener).sum()

@@ -14,7 +14,7 @@ from genclf.data.cells import dense, refuse
 from genclf.data.labels import Labels
 from genclf.data.table import Matrix, Table
 from genclf.densities.base import Density
-from genclf.distributions.observed import has_moving_support, log_terms
+from genclf.distributions.observed import fixed_support, has_moving_support, log_terms
 from genclf.likelihoods.base import Axes, Block, Declaration, Likelihood
 from genclf.likelihoods.families import FAMILIES, family_of
 from genclf.likelihoods.program import Program, as_classes
@@ -46,7 +46,7 @@ class PyroLikelihood(Likelihood):
             raise ValueError(f"PyroLikelihood needs a function, not {self.fn!r}.")
         trace, distribution = probe(UserProgram(self.fn, n_classes(), n_features))
         check_parameter_sites(trace.nodes.values())
-        support = None if has_moving_support(distribution) else distribution.support
+        support = None if has_moving_support(distribution) else fixed_support(distribution)
         return ProbedLikelihood(
             self.fn, family_of(distribution), support, not distribution.event_shape
         )
@@ -90,7 +90,8 @@ class UserProgram(Program):
         raise ValueError(
             f"The function returned batch shape {tuple(returned.batch_shape)} and event shape "
             f"{tuple(returned.event_shape)}. For {size[0]} classes and {size[1]} features it needs "
-            f"batch shape {size}, or batch shape {size[:1]} with event shape {size[1:]}."
+            f"batch shape {size}, or batch shape {size[:1]} with event shape {size[1:]}. "
+            "Only classes that have rows count."
         )
 
     def density(self, points: Points) -> Density:

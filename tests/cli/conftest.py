@@ -13,6 +13,6 @@ def write(tmp_path):
 
 @pytest.fixture
 def small_batches(monkeypatch):
-    monkeypatch.setattr("genclf.cli.reading.delimited.PLAIN_BYTES", 1000)
+    monkeypatch.setattr("genclf.cli.reading.delimited.PLAIN_BYTES", 2000)
     for reader in ("delimited", "parquet"):
         monkeypatch.setattr(f"genclf.cli.reading.{reader}.BATCH_ROWS", 50)

@@ -138,3 +138,17 @@ for model, X, y in [
 def test_limits_refuse_before_allocating():
     result = subprocess.run([sys.executable, "-c", LIMITS], capture_output=True, text=True)
     assert result.stdout.split() == ["True"] * 6, result.stderr
+
+
+def test_a_batch_may_not_change_types():
+    model = gc.NaiveBayes().partial_fit(X.assign(b=None), np.int8([0, 0, 0, 1, 1, 1]))
+    with pytest.raises(ValueError, match="'b' holds numbers here"):
+        model.partial_fit(X, [0, 1] * 3)
+    with pytest.raises(ValueError, match="Convert them to one type"):
+        model.partial_fit(X.assign(b="word"), ["0", "1"] * 3)
+    assert model.partial_fit(X.assign(b="word"), [300] * 6).classes_.tolist() == [0, 1, 300]
+
+
+def test_a_selector_gives_names_even_if_they_are_integers():
+    model = blocks(("n", gc.Normal(), lambda table: table.columns[:1]))
+    assert list(model.fit(X.set_axis([1, 0], axis=1), y).feature_kinds_) == ["1"]

@@ -1,4 +1,5 @@
 import pickle
+import warnings
 
 import numpy as np
 import pyro
@@ -218,3 +219,72 @@ def label(y, name="y", n_classes=3):
 def test_a_broken_contract_names_the_block_or_site(model, message):
     with pytest.raises(ValueError, match=message):
         model.fit(*dataset("normal"))
+
+
+def test_a_markov_chain_of_latents_equals_a_plain_loop():
+    def hidden_states(steps):
+        def model(x, y=None):
+            loc = pyro.sample(
+                "loc", dist.Normal(torch.tensor([3.0, 8.0]), 1.0).expand([3, 2]).to_event(2)
+            )
+            moves, state = torch.tensor([[0.8, 0.2], [0.3, 0.7]]), 0
+            with pyro.plate("row", len(x)):
+                y = pyro.sample("y", dist.Categorical(torch.ones(3)), obs=y)
+                for t in steps(range(5)):
+                    state = pyro.sample(f"state{t}", dist.Categorical(moves[state]))
+                    pyro.sample(f"x{t}", dist.Normal(loc[y, state], 1.0), obs=x[:, t])
+
+        return gc.PyroClassifier(model, inference="map", random_state=0)
+
+    X, y = dataset("normal")
+    X = X[:, [0, 2, 2, 0, 2]]
+    found, expected = (
+        hidden_states(steps).fit(X, y).predict_proba(X) for steps in (pyro.markov, list)
+    )
+    np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
+def test_a_kinked_hierarchy_ties_features_together():
+    def lasso(n_classes, n_features):
+        centre = pyro.sample("centre", dist.Normal(torch.zeros(n_classes, 1), 5.0).to_event(2))
+        prior = dist.Laplace(centre.expand(n_classes, n_features), 0.3)
+        return dist.Normal(pyro.sample("loc", prior.to_event(2)), 1.0)
+
+    with warnings.catch_warnings(action="ignore"):
+        estimate = own(lasso, gc.MAP(max_steps=1)).fit(*dataset("normal"))._fit.estimates[1]
+    assert not factorises(estimate.block, estimate.points)
+
+
+def test_evidence_outside_the_row_plate_is_refused():
+    def model(x, y=None):
+        loc = pyro.sample("loc", dist.Normal(torch.zeros(3, 3), 9.0).to_event(2))
+        with pyro.plate("row", len(x)):
+            y = label(y)
+        pyro.factor("x", dist.Normal(loc[y], 1.0).log_prob(x).sum())
+
+    with pytest.raises(ValueError, match="'x' observes the rows outside"):
+        gc.PyroClassifier(model).fit(*dataset("normal"))
+
+
+def test_a_whole_model_checks_new_rows_too():
+    def body(x, y, loc):
+        pyro.sample("x", dist.Poisson((loc + label(y)).exp()), obs=x[:, 0])
+
+    model = row_model(body).set_params(inference="map").fit(*dataset("poisson"))
+    with pytest.raises(ValueError, match=r"'x'.*row 1.*support"):
+        model.predict([[1, 1, 1], [-1.5, 1, 1]])
+
+
+@pytest.mark.parametrize("make", [lambda a: dist.Multinomial(1, a), dist.DirichletMultinomial])
+def test_counts_may_have_any_total(make):
+    X, y = dataset("multinomial")
+    model = own(independent(lambda _, scale: make(scale))).fit(X, y)
+    np.testing.assert_allclose(model.explain(X).sum("term"), model.predict_joint_log_proba(X))
+    assert model.score(X, y) > 0.6
+
+
+def test_a_float32_constant_from_outside_the_function():
+    identity, (X, y) = torch.eye(3, dtype=torch.float32), dataset("normal")
+    found = own(independent(lambda loc, _: dist.MultivariateNormal(loc, identity))).fit(X, y)
+    expected = own(independent(lambda loc, _: dist.Normal(loc, 1.0))).fit(X, y)
+    np.testing.assert_allclose(found.predict_proba(X), expected.predict_proba(X), atol=1e-4)

@@ -84,7 +84,9 @@ class DelimitedFile:
                     break
                 rows = np.arange(line, line := line + len(cells[0]))
                 offset += len(block)
-                yield Batch({i: cells[i] for i in columns}, rows, offset / size)
+                for start in range(0, len(rows), BATCH_ROWS):
+                    part = slice(start, start + BATCH_ROWS)
+                    yield Batch({i: cells[i][part] for i in columns}, rows[part], offset / size)
         return offset, line
 
     def _rows(self, file: TextIO, first_line: int, keep_gaps: bool) -> Iterator[Record]:

@@ -203,3 +203,15 @@ def test_labels(write, cells, classes):
 def test_declared_labels_stand_as_written(write):
     path = write("x,y\n1,a\n5,A\n2,NA\n")
     assert read_training(path, "y", categorical=["y"]).whole()[1].tolist() == ["a", "A", "NA"]
+
+
+@pytest.mark.usefixtures("small_batches")
+@pytest.mark.parametrize("late", ["", ",", "x,y", '"1\n","a"', ' "1",a'])
+def test_an_untidy_row_after_plain_blocks_loses_nothing(write, late):
+    rows = [f'{i % 7}.5,"{"ab"[i % 2]}"' for i in range(900)]
+    X, y = read_training(write("\r\n".join(["x,y", *rows[:700], late, *rows[700:]])), "y").whole()
+    extra = "1" in late
+    assert len(y) == 900 + extra
+    assert X["x"].sum() == sum(i % 7 + 0.5 for i in range(900)) + extra
+    with pytest.raises(ValueError, match="Row 702 has 1 cell"):
+        read_training(write("\n".join(["x,y", *rows[:700], "3", *rows[700:]])), "y")
