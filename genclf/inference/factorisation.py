@@ -50,9 +50,10 @@ def factorises(block: Block, points: Points) -> bool:
 def _linked_to(parameters: Tensor, potential: Potential, vector: Tensor) -> Tensor:
     """Moves are large, since a kinked prior such as a Laplace has no second derivative to see."""
     gradients, vector = infinite_where_undefined(potential.values_and_gradients), vector.detach()
-    sizes = torch.tensor([0.0, 0.01, 0.3, 0.3, 1, 1, 3, 3])[:, None] * (1 + vector.abs())
+    sizes = torch.tensor([0.0, 0.01, 0.3, 1, 3, 10, 30])[:, None] * (1 + vector.abs())
     while True:
-        values, slopes = gradients(vector + torch.randn(sizes.shape) * sizes * parameters)
+        moves = torch.randn(sizes.shape) * sizes * parameters
+        values, slopes = gradients(vector + torch.cat([moves, -moves]))
         defined = values.isfinite()
         if defined.sum() < 2:
             return torch.ones_like(parameters)
