@@ -102,7 +102,7 @@ _PRIORS = (
     record("dirichlet_multinomial", DirichletShares, "concentration"),
     record("gamma_poisson", GammaRates, "shape rate"),
     record("student_t_prior", HeavyTails, "prior df"),
-    record("mixture_prior", Clusters, "class_mean class_covariance n_components"),
+    record("mixture_prior", Clusters, "class_mean class_covariance n_components typical"),
     record("user_prior", UserProgram, "fn n_classes n_features"),
 )
 

@@ -1,6 +1,5 @@
 """Several Gaussian clusters in each class: mixture discriminant analysis."""
 
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from numbers import Integral
@@ -10,7 +9,6 @@ import numpy as np
 import pyro
 import pyro.distributions as dist
 import torch
-from scipy.cluster.vq import kmeans2
 from scipy.optimize import linear_sum_assignment
 
 from genclf.data.labels import Labels
@@ -27,7 +25,9 @@ from genclf.statistics.rows import Rows
 from genclf.statistics.scatter import Scatter, check_covariance_size
 
 _N_STARTS = 3
-_WEIGHT_CONCENTRATION = 4.0  # keeps components from emptying, where chains would stall
+# Weaker priors let a component shrink onto a few rows, in modes that chains seldom enter or leave.
+_WEIGHT_CONCENTRATION = 8.0
+_ROWS_PER_FEATURE = 4.0
 
 
 @dataclass(frozen=True)
@@ -35,12 +35,13 @@ class Clusters(Program):
     class_mean: np.ndarray  # (classes, features)
     class_covariance: np.ndarray  # (classes, features, features)
     n_components: int
+    typical: np.ndarray  # each class's prior mean of a component's covariance
 
     factorises = False
 
     def __call__(self) -> Any:
         mean, spread, typical = tensors(self.class_mean, self.class_covariance, self.typical)
-        strength = mean.shape[1] + 2.0
+        strength = _ROWS_PER_FEATURE * (mean.shape[1] + 2)
         concentration = torch.full((self.n_components,), _WEIGHT_CONCENTRATION, dtype=mean.dtype)
         with pyro.plate("class", len(mean), dim=-1):
             weights = pyro.sample("weights", dist.Dirichlet(concentration))
@@ -52,11 +53,6 @@ class Clusters(Program):
         clusters = dist.MultivariateNormal(loc, scale_tril=cholesky(covariance))
         return dist.MixtureSameFamily(dist.Categorical(weights), clusters)  # sums the component out
 
-    @property
-    def typical(self) -> np.ndarray:
-        """The prior mean of a component's covariance: together they fill the class's volume."""
-        return self.class_covariance / self.n_components ** (2 / self.class_mean.shape[1])
-
     def density(self, points: Points) -> Density:
         loc, covariance = (as_classes(as_classes(points[site])) for site in ("loc", "covariance"))
         components = FullNormal(loc, np.linalg.cholesky(covariance))
@@ -67,17 +63,13 @@ class Clusters(Program):
             np.random.default_rng(seed),
             (_N_STARTS, len(self.class_mean), self.n_components),
         )
-        sd = np.sqrt(self.class_covariance.diagonal(axis1=1, axis2=2))
-        centres = rng.normal(size=(*shape, sd.shape[1]))  # in standard deviations
-        for start, label in np.ndindex(shape[:2]):
-            rows = statistics.values[statistics.labels.codes == label]
-            rows = np.nan_to_num((rows - self.class_mean[label]) / sd[label])
-            if len(np.unique(rows, axis=0)) > self.n_components:
-                with warnings.catch_warnings(action="ignore"):  # an empty cluster is a fine start
-                    centres[start, label] = kmeans2(rows, self.n_components, minit="++", rng=rng)[0]
+        centres = [
+            _k_means(statistics, self.class_mean, self.class_covariance, self.n_components, rng)[0]
+            for _ in range(_N_STARTS)
+        ]
         return {
             "weights": np.full(shape, 1 / self.n_components),
-            "loc": self.class_mean[:, None] + centres * sd[:, None],
+            "loc": np.stack(centres),
             "covariance": np.broadcast_to(self.typical[:, None], (*shape, *self.typical.shape[1:])),
         }
 
@@ -125,10 +117,13 @@ class GaussianMixture(Likelihood):
         )
 
     def _program(self, rows: Rows) -> Clusters:
-        scatter = Scatter.of(rows.values, rows.labels)
-        one_cluster = MultivariateNormal().program(scatter).solve(scatter)[0]
-        covariance = one_cluster.scale / (one_cluster.df - scatter.mean.shape[1])[:, None, None]
-        return Clusters(one_cluster.mean, covariance, int(self.n_components))
+        mean, covariance = _one_gaussian(rows.values, rows.labels)
+        residuals = _k_means(rows, mean, covariance, self.n_components, np.random.default_rng(0))[1]
+        # The share of the whole keeps a feature that is constant in each cluster from collapsing.
+        within = _one_gaussian(
+            residuals + 0.1 * (rows.values - mean[rows.labels.codes]), rows.labels
+        )[1]
+        return Clusters(mean, covariance, int(self.n_components), within)
 
     def axes(self, block: Block) -> Axes:
         each = (CLASS_AXIS, ("component", list(range(self.n_components))))
@@ -137,3 +132,29 @@ class GaussianMixture(Likelihood):
             "loc": (*each, block.feature_axis),
             "covariance": (*each, block.feature_axis, ("other_feature", block.features)),
         }
+
+
+def _one_gaussian(values: np.ndarray, labels: Labels) -> tuple[np.ndarray, np.ndarray]:
+    """Each class's mean and covariance under the default prior."""
+    scatter = Scatter.of(values, labels)
+    posterior = MultivariateNormal().program(scatter).solve(scatter)[0]
+    return posterior.mean, posterior.scale / (posterior.df - values.shape[1])[:, None, None]
+
+
+def _k_means(
+    rows: Rows, mean: np.ndarray, covariance: np.ndarray, n_clusters: int, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Centres (classes, clusters, features), and each row less its centre."""
+    from sklearn.cluster import KMeans  # slow to import
+
+    sd = np.sqrt(covariance.diagonal(axis1=1, axis2=2))
+    centres = rng.normal(size=(len(mean), n_clusters, sd.shape[1]))  # in standard deviations
+    residuals = rows.values - mean[rows.labels.codes]
+    for label in range(len(mean)):
+        members = np.flatnonzero(rows.labels.codes == label)
+        scaled = np.nan_to_num(residuals[members] / sd[label])
+        if len(distinct := np.unique(scaled, axis=0)) > 2 * n_clusters:
+            runs = KMeans(n_clusters, n_init=5, random_state=int(rng.integers(2**31))).fit(distinct)
+            centres[label] = runs.cluster_centers_
+            residuals[members] -= centres[label, runs.predict(scaled)] * sd[label]
+    return mean[:, None] + centres * sd[:, None], residuals

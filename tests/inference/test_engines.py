@@ -157,3 +157,8 @@ def test_one_warning_says_what_to_do(inference, message):
     with pytest.warns(gc.ConvergenceWarning, match=message) as caught:
         classifier("full", inference).fit(*dataset("full"))
     assert len(caught) == 1
+
+
+def test_a_mixture_converges_on_the_penguins(penguins):
+    X, y = penguins[0].iloc[:, 1:5], penguins[1]
+    assert gc.NaiveBayes(gc.GaussianMixture(), random_state=0).fit(X, y).score(X, y) > 0.97
