@@ -21,6 +21,7 @@ from genclf.runtime.threads import map_in_order, spans
 
 PREDICTIVE_DRAWS = 2000
 _CHUNK_CELLS = 2**19
+_SAMPLED_CHUNK_ROWS = 256  # each row costs thousands of draws, so even a few are worth sharing out
 
 Scorer = Callable[[Table, Unseen], np.ndarray]
 
@@ -92,6 +93,8 @@ class Fit(ABC):
         per_row = max(table.cells_per_row, 3 * len(self.classes))
         n_rows = max(int(_CHUNK_CELLS / per_row), table.fewest_rows)
         n_rows = min(n_rows, 8 * _CHUNK_CELLS // max(cells, 1))
+        if self.outcome and self.thread_safe and self.n_sampled > 1:
+            n_rows = min(n_rows, _SAMPLED_CHUNK_ROWS)
         for _ in map_in_order(fill, spans(len(table), n_rows), parallel=self.thread_safe):
             pass
         warn_of_unseen(unseen)
