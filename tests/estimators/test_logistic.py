@@ -48,7 +48,9 @@ def problem(n_rows, width, n_classes):
 def test_every_route_reaches_the_penalised_optimum(shape, offset):
     X, y = problem(*shape)
     standard = (X - X.mean(axis=0)) / X.std(axis=0)
-    peer = linear_model.LogisticRegression(C=0.5, solver="newton-cg", tol=1e-10).fit(standard, y)
+    peer = linear_model.LogisticRegression(solver="newton-cg", tol=1e-10)
+    penalty = {"alpha": 2.0} if "alpha" in peer.get_params() else {"C": 0.5}  # renamed in 1.10
+    peer.set_params(**penalty).fit(standard, y)
     model = LogisticRegression(alpha=2).fit(100 * X + 100 * offset, y)
     proba = model.predict_proba(100 * X + 100 * offset)
     assert_allclose(proba, peer.predict_proba(standard), atol=2e-4)
