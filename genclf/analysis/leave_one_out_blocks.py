@@ -14,6 +14,7 @@ from genclf.inference.closed_form import Estimate, solve
 from genclf.inference.fit import Fit, Scorer
 from genclf.likelihoods.base import Block, Unseen
 from genclf.likelihoods.gaussian import Gaussian
+from genclf.likelihoods.multivariate_normal import MultivariateNormal
 from genclf.runtime.threads import single_threaded
 
 # A prior scaled from the data has seen the left-out row. That flatters a fit with few rows for its
@@ -68,10 +69,11 @@ def by_subtraction(
 
 
 def _has_seen_too_much(block: Block, n_rows: int) -> bool:
-    """Priors for counts never see the labels."""
-    return isinstance(block.likelihood, Gaussian) and n_rows < _ROWS_PER_FEATURE * len(
-        block.features
-    )
+    """Priors for counts never see the labels. That of a class's own covariance sees its rows."""
+    likelihood = block.likelihood
+    if isinstance(likelihood, MultivariateNormal) and not likelihood.shared:
+        n_rows = 2 * n_rows // max(block.statistics.n_classes, 2)
+    return isinstance(likelihood, Gaussian) and n_rows < _ROWS_PER_FEATURE * len(block.features)
 
 
 def _without(

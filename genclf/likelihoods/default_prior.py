@@ -7,6 +7,8 @@ for the constants and the study that chose them.
 
 import numpy as np
 
+from genclf.statistics.base import ratio
+
 TABLE_CONCENTRATION = 2.0
 # The floor of `count_prior`. No constant alone serves both the posterior predictive, which does
 # best below 1, and MAP, which needs more.
@@ -27,24 +29,24 @@ def independent_prior(
     df = 1.0
     if not shared:
         dof = _degrees_of_freedom(count)
-        misfit = _divide((scatter / variance - dof) ** 2, 2 * dof).sum()
-        df += _agreement(count, misfit) / 2
+        misfit = ratio((scatter / variance - dof) ** 2, 2 * dof).sum()
+        df += _class_size(count) * _agreement(count, misfit) / 2
     return centre, 1 / (0.02 + separation), df, df * variance
 
 
 def correlated_prior(
     count: np.ndarray, mean: np.ndarray, scatter: np.ndarray, shared: bool
 ) -> tuple[np.ndarray, float, float, np.ndarray]:
-    """The mean (D,), kappa, df and scale (D, D) for count (K,), mean (K, D), scatter (K, D, D).
+    """The mean (D,), kappa, df and scale (K, D, D) for count (K,), mean (K, D), scatter (K, D, D).
 
     Sigma ~ InverseWishart(df, scale); class mean ~ Normal(mean, Sigma / kappa).
-    If `shared`, `scatter` is the pooled one, (1, D, D).
+    If `shared`, `scatter` is the pooled one, (1, D, D), and there is one scale.
     """
     width = mean.shape[1]
     dof = _degrees_of_freedom(count)
     pooled = scatter[0] if shared else scatter.sum(0)
     centre, variance, separation = _column_scales(count[:, None], mean, pooled.diagonal())
-    kappa = 1 / float(0.25 + separation.max())
+    kappa = 1 / float(0.1 + 0.6 * separation.max())
 
     # The share of each column's variance that its closest neighbour leaves unexplained. A ridge in
     # proportion to it spares the thin directions between near-copies, where classes often differ.
@@ -54,13 +56,18 @@ def correlated_prior(
     unique = 1 - 0.99 * dof.sum() / (dof.sum() + 1) * squared_correlation.max(0)
     if shared:
         ridge = 2 * width * unique
-        return centre, kappa, float(width + 1 + ridge.mean() / 2), np.diag(ridge * variance)
+        return centre, kappa, float(width + 1 + ridge.mean() / 2), np.diag(ridge * variance)[None]
 
-    misfit = _divide(_squares(scatter, variance).sum((1, 2)), dof).sum() - dof.sum() * size
-    misfit = max(misfit, 0) * width / (width**2 + size)
-    strength = width / 2 + 2 * _agreement(np.broadcast_to(count[:, None], mean.shape), misfit)
-    target = _common_covariance(dof, scatter, variance, ridge=4 * width * unique)
-    return centre, kappa, width + 1 + strength, strength * target
+    # Each class leans on two simpler models, as far as each fits: LDA and naive Bayes.
+    squares, own = _squares(scatter, variance), scatter.diagonal(axis1=1, axis2=2) / variance
+    common_rows = _common_rows(count, squares, size)
+    diagonal_rows = _diagonal_rows(dof, squares, own) * unique
+    relative = (own + 2) / (dof[:, None] + 2)  # each class's variances over the pooled ones
+    ridge = width * unique
+    common = (pooled + np.diag(ridge * variance)) / (dof.sum() + ridge.mean())
+    scale = np.multiply(common_rows * _breadth(dof, relative)[:, None, None], common, out=squares)
+    scale[:, range(width), range(width)] += diagonal_rows * relative * variance
+    return centre, kappa, float(width + 1 + common_rows + diagonal_rows.mean()), scale
 
 
 def count_prior(totals: np.ndarray) -> np.ndarray:
@@ -70,7 +77,7 @@ def count_prior(totals: np.ndarray) -> np.ndarray:
     """
     pooled = totals.sum(0)
     seen = np.minimum(pooled, 1).sum()
-    return COUNT_CONCENTRATION + _divide(seen * pooled, pooled.sum())
+    return COUNT_CONCENTRATION + ratio(seen * pooled, pooled.sum())
 
 
 def presence_prior(totals: np.ndarray, n_rows: float) -> tuple[float, np.ndarray]:
@@ -80,9 +87,8 @@ def presence_prior(totals: np.ndarray, n_rows: float) -> tuple[float, np.ndarray
     evidence for the smallest class.
     """
     present = totals.sum(0)
-    return COUNT_CONCENTRATION, COUNT_CONCENTRATION * np.maximum(
-        _divide(n_rows - present, present), 1
-    )
+    odds_against = np.maximum(ratio(n_rows - present, present), 1)
+    return COUNT_CONCENTRATION, COUNT_CONCENTRATION * odds_against
 
 
 def _column_scales(
@@ -100,32 +106,53 @@ def _column_scales(
     return centre, variance, between / variance
 
 
+def _class_size(count: np.ndarray) -> float:
+    """The mean degrees of freedom of the classes that have rows."""
+    return float(_degrees_of_freedom(count).sum() / np.minimum(count, 1).sum())
+
+
 def _agreement(count: np.ndarray, misfit: float) -> float:
-    """How many rows the other classes are worth to one class's variance, for count (K, D).
+    """Near 1 where the classes have equal variances, and falling as 1 / rows where they do not.
 
-    `misfit` is the chi-squared statistic of equal variances. The result is near the mean class size
-    where they are equal, and stays bounded as rows are added where they are not.
+    `count` is (K, D), and `misfit` the chi-squared statistic of equal variances.
     """
-    classes = np.minimum(count, 1).sum(0)
-    expected_misfit = np.maximum(classes - 1, 0).sum()
-    return float(_degrees_of_freedom(count).sum() / classes.sum() * expected_misfit / (misfit + 1))
+    expected_misfit = np.maximum(np.minimum(count, 1).sum(0) - 1, 0).sum()
+    return float(expected_misfit / (misfit + 1))
 
 
-def _common_covariance(
-    dof: np.ndarray, scatter: np.ndarray, variance: np.ndarray, ridge: np.ndarray
-) -> np.ndarray:
-    """A cheap harmonic mean of the class covariances, with `ridge` (D,) rows on its diagonal.
+def _common_rows(count: np.ndarray, squares: np.ndarray, size: float) -> float:
+    """How many rows the pooled covariance is worth to one class.
 
-    The harmonic mean is the centre that an inverse-Wishart's likelihood favours. An arithmetic mean
-    would blur a tight class with the scatter of a diffuse one.
+    `squares` (K, D, D) is of the class scatters, and `size` the sum of squared correlations.
     """
-    own = scatter.diagonal(axis1=1, axis2=2) / variance
-    # Each class's variances over the pooled ones, (K, D), kept from zero so that none takes over.
-    relative = 0.05 + 0.95 * (own + 0.5) / (dof[:, None] + 0.5)
-    weight = relative.mean(1) ** -2
-    pooled = np.tensordot(weight * dof.sum() / (weight @ dof), scatter, axes=1)
-    harmonic = variance * dof.sum() / (dof @ (1 / relative))
-    return (pooled + np.diag(ridge * harmonic)) / (dof.sum() + ridge.mean())
+    dof, width = _degrees_of_freedom(count), squares.shape[1]
+    misfit = max(ratio(squares.sum((1, 2)), dof).sum() - dof.sum() * size, 0)
+    agreement = _agreement(count[:, None].repeat(width, 1), misfit * width / (width**2 + size))
+    other_classes = max(np.minimum(count, 1).sum() - 1, 1)
+    return 1 + agreement * (1.5 * _class_size(count) + 2 * (width - 1) / other_classes)
+
+
+def _breadth(dof: np.ndarray, relative: np.ndarray) -> np.ndarray:
+    """Each class's spread over the pooled one, as far as the columns of `relative` agree on it."""
+    shares, logs = dof / dof.sum(), np.log(relative)
+    logs -= shares @ logs
+    signal, noise = shares @ logs.mean(1) ** 2, shares @ logs.var(1) / logs.shape[1]
+    breadth = np.exp(logs.mean(1) * signal / (signal + 20 * noise + 1e-9))
+    return breadth / (shares @ breadth)
+
+
+def _diagonal_rows(dof: np.ndarray, squares: np.ndarray, own: np.ndarray) -> float:
+    """How many rows a class's own variances are worth: none, once correlations exceed chance.
+
+    They are measured inside each class, since opposite ones would cancel in the pool.
+    """
+    inverse = 1 / (own + 1e-4 * dof[:, None] + (dof[:, None] == 0))
+    varies = own * inverse  # 0 for a column that is constant in the class, else about 1
+    itself = np.square(varies).sum(1)
+    squared_correlations = ((squares @ inverse[:, :, None])[:, :, 0] * inverse).sum(1) - itself
+    n_pairs = (varies.sum(1) ** 2 - itself).sum()
+    excess = max(dof @ squared_correlations / max(n_pairs, 1) - 1, 0)
+    return 5 * (squares.shape[1] - 1) / (1 + (excess / 0.05) ** 2)
 
 
 def _degrees_of_freedom(count: np.ndarray) -> np.ndarray:
@@ -139,8 +166,3 @@ def _squares(matrix: np.ndarray, variance: np.ndarray) -> np.ndarray:
     scaled = matrix / deviation
     scaled /= deviation[:, None]
     return np.square(scaled, out=scaled)
-
-
-def _divide(total: np.ndarray, size: np.ndarray) -> np.ndarray:
-    """total / size, with 0 / 0 = 0 where nothing was observed."""
-    return total / np.where(size > 0, size, 1)

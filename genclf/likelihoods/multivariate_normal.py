@@ -48,7 +48,7 @@ class NormalInverseWishart(Conjugate):
     mean: np.ndarray  # (classes, features)
     kappa: np.ndarray  # (classes,), 0 in a flat prior
     df: np.ndarray  # (classes,), or (1,) if shared
-    scale: np.ndarray  # (classes or 1, features, features); a prior has one for all classes
+    scale: np.ndarray  # (classes, features, features), or one matrix for all
     shared: bool
 
     factorises = False
@@ -78,11 +78,10 @@ class NormalInverseWishart(Conjugate):
     def for_classes(
         cls, n_classes: int, shared: bool, mean: Any, kappa: float, df: float, scale: np.ndarray
     ) -> Self:
-        kappas, dfs = (
-            np.full(n_classes, float(kappa)),
-            np.full(1 if shared else n_classes, float(df)),
-        )
-        return cls(np.tile(mean, (n_classes, 1)), kappas, dfs, scale[None], shared)
+        kappas = np.full(n_classes, float(kappa))
+        dfs = np.full(1 if shared else n_classes, float(df))
+        scales = scale.reshape(-1, *scale.shape[-2:])
+        return cls(np.tile(mean, (n_classes, 1)), kappas, dfs, scales, shared)
 
     @property
     def _mode_df(self) -> int:

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+import genclf as gc
 from genclf.likelihoods.default_prior import (
     COUNT_CONCENTRATION,
     TABLE_CONCENTRATION,
@@ -47,14 +48,14 @@ def assert_same(first, second, rtol=1e-10):
 
 
 def variances(scale):
-    return scale.diagonal() if scale.ndim == 2 else scale
+    return scale.diagonal(axis1=1, axis2=2) if scale.ndim == 3 else scale
 
 
 @each_model
 def test_follows_each_columns_unit_and_offset(model):
     unit, offset = np.array([1e-100, -1e-3, 7.0, 1e100]), np.array([0, 5.0, -300.0, 1e101])
     mean, kappa, df, scale = prior(model, classes())
-    squared_unit = np.outer(unit, unit) if scale.ndim == 2 else unit**2
+    squared_unit = np.outer(unit, unit) if scale.ndim == 3 else unit**2
     moved = prior(model, [rows * unit + offset for rows in classes()])
     assert_same(moved, (mean * unit + offset, kappa, df, scale * squared_unit))
 
@@ -62,7 +63,9 @@ def test_follows_each_columns_unit_and_offset(model):
 @each_model
 def test_class_order_and_empty_classes_change_nothing(model):
     a, b, c = (rows + 1e3 for rows in classes())
-    assert_same(prior(model, [c, a[:0], a, b, a[:0]]), prior(model, [a, b, c]))
+    *others, scale = prior(model, [c, a[:0], a, b, a[:0]])
+    scale = scale[[2, 3, 0]] if model == "qda" else scale
+    assert_same((*others, scale), prior(model, [a, b, c]))
 
 
 @each_model
@@ -85,9 +88,9 @@ def test_is_proper_on_degenerate_data(model, groups, weight):
     mean, kappa, df, scale = prior(model, groups, weight)
     assert all(np.isfinite(part).all() for part in (mean, kappa, df, scale))
     assert np.all(kappa > 0)
-    matrix = scale if scale.ndim == 2 else np.diag(scale)
-    assert df > (len(mean) + 1 if scale.ndim == 2 else 0)
-    assert_allclose(matrix, matrix.T, rtol=1e-12)
+    matrix = scale if scale.ndim == 3 else np.diag(scale)
+    assert df > (len(mean) + 1 if scale.ndim == 3 else 0)
+    assert_allclose(matrix, matrix.mT, rtol=1e-12)
     assert np.linalg.eigvalsh(matrix).min() > 0
 
 
@@ -116,16 +119,49 @@ def test_rounding_error_in_a_constant_column_is_not_a_variance(model):
 
 @pytest.mark.parametrize("model", ["naive", "qda"])
 def test_classes_borrow_strength_only_where_their_variances_agree(model):
-    a, b = np.random.default_rng(1).normal(size=(2, 2000, 6))
+    a, b = np.random.default_rng(1).normal(size=(2, 2000, 6)) @ (np.eye(6) + 0.1)
     assert prior(model, [a, b + 3])[2] > 300
     assert prior(model, [a, 5 * b])[2] < 20
+
+
+def test_classes_lean_on_their_diagonals_only_without_correlations_of_their_own():
+    a, b = np.random.default_rng(3).normal(size=(2, 300, 8))
+    b *= np.geomspace(0.2, 5, 8)
+    uncorrelated = prior("qda", [a, b])[2]
+    # The two correlations cancel in the pooled scatter.
+    a[:, 1] += a[:, 0]
+    b[:, 1] -= b[:, 0] / 0.2**2
+    assert uncorrelated > prior("qda", [a, b])[2] + 15
+
+
+def test_a_class_that_is_tighter_in_every_column_has_a_tighter_prior():
+    rng = np.random.default_rng(4)
+    a, b = rng.normal(size=(2, 30, 20)) @ (np.eye(20) + 0.1)
+    tight, diffuse = variances(prior("qda", [a, 3 * b])[3])
+    assert (diffuse > 4 * tight).all()
+
+
+@pytest.mark.parametrize(
+    ("spreads", "accuracy"),
+    [
+        pytest.param([np.ones(20), np.full(20, 2.0)], 0.9, id="one class inside the other"),
+        pytest.param(np.exp(np.random.default_rng(2).normal(0, 0.5, (2, 30))), 0.85, id="mixed"),
+    ],
+)
+def test_qda_tells_classes_apart_by_their_spreads_from_ten_rows_each(spreads, accuracy):
+    rng, scores = np.random.default_rng(6), []
+    y, new_y = np.arange(2).repeat(10), np.arange(2).repeat(200)
+    for _ in range(20):
+        X, new = (rng.normal(0, np.asarray(spreads)[labels]) for labels in (y, new_y))
+        scores.append(gc.QDA().fit(X, y).score(new, new_y))
+    assert np.mean(scores) > accuracy
 
 
 def test_the_shared_ridge_spares_near_copies():
     rng = np.random.default_rng(2)
     x, noise, other = rng.normal(size=(3, 400))
     rows = np.column_stack([x, x + 0.05 * noise, other])
-    ridge = prior("lda", [rows[:200], rows[200:]])[3].diagonal()
+    ridge = prior("lda", [rows[:200], rows[200:]])[3][0].diagonal()
     assert ridge[:2].max() < ridge[2] / 30
 
 
