@@ -1,11 +1,19 @@
 """Run the experiments, print their figures, and write their plots to experiments/output/."""
 
 import argparse
-import inspect
-import sys
+import time
 from importlib import import_module
 
-NAMES = ("lecture", "ng_jordan", "isl", "map_against_bayes", "defaults", "calibration", "loo_prior")
+NAMES = (
+    "lecture",
+    "ng_jordan",
+    "isl",
+    "map_against_bayes",
+    "defaults",
+    "discrete_defaults",
+    "calibration",
+    "loo_prior",
+)
 
 
 def main() -> None:
@@ -17,12 +25,9 @@ def main() -> None:
         parser.error(f"no experiment is named {unknown[0]!r}; choose from {', '.join(NAMES)}")
     for name in arguments.names or NAMES:
         print(f"\n===== {name} =====", flush=True)
-        run = import_module(f"experiments.{name}").main
-        if inspect.signature(run).parameters:
-            run(arguments.quick)
-        else:  # it reads its own command line
-            sys.argv[1:] = ["--quick"] if arguments.quick else []
-            run()
+        start = time.monotonic()
+        import_module(f"experiments.{name}").main(arguments.quick)
+        print(f"\n{name} took {time.monotonic() - start:.0f} s", flush=True)
 
 
 if __name__ == "__main__":

@@ -12,11 +12,11 @@ import numpy as np
 import pandas as pd
 import pyro
 import torch
-from joblib import Parallel, delayed
 from scipy.stats import chisquare, invgamma, invwishart
 
 import genclf as gc
 from experiments.likelihoods import correlated, hierarchical
+from experiments.running import in_parallel, show
 
 N_CLASSES, ROWS_PER_CLASS, N_DRAWS, N_BINS = 3, 6, 99, 10
 PRIOR = gc.GaussianPrior(mean=1.0, kappa=0.5, df=6.0, scale=4.0)
@@ -62,60 +62,54 @@ def simulate(case: Case, y: np.ndarray, seed: int) -> tuple[np.ndarray, dict[str
             torch.manual_seed(seed)
             trace = pyro.poutine.trace(case.likelihood.fn).get_trace(*size)
             X = trace.nodes["_RETURN"]["value"].sample((len(y),))[np.arange(len(y)), y]
-        return X.double().numpy(), {
-            site: trace.nodes[site]["value"].numpy() for site in case.ranked
-        }
+        truth = {site: trace.nodes[site]["value"].numpy() for site in case.ranked}
+        return X.double().numpy(), truth
     if isinstance(case.likelihood, gc.Normal):
         variance = invgamma(PRIOR.df / 2, scale=PRIOR.scale / 2).rvs(size, random_state=rng)
         loc = rng.normal(PRIOR.mean, np.sqrt(variance / PRIOR.kappa))
         return rng.normal(loc[y], np.sqrt(variance[y])), {"loc": loc, "variance": variance}
-    covariance = invwishart(PRIOR.df, PRIOR.scale * np.eye(size[1])).rvs(
-        N_CLASSES, random_state=rng
-    )
+    prior = invwishart(PRIOR.df, PRIOR.scale * np.eye(case.n_features))
+    covariance = prior.rvs(N_CLASSES, random_state=rng)
     root = np.linalg.cholesky(covariance)
     loc = PRIOR.mean + np.einsum("kij,kj->ki", root, rng.normal(size=size)) / PRIOR.kappa**0.5
-    return loc[y] + np.einsum("nij,nj->ni", root[y], rng.normal(size=(len(y), size[1]))), {
-        "loc": loc,
-        "covariance": covariance,
-    }
+    noise = np.einsum("nij,nj->ni", root[y], rng.normal(size=(len(y), case.n_features)))
+    return loc[y] + noise, {"loc": loc, "covariance": covariance}
 
 
-def ranks(case: Case, seed: int) -> dict[str, np.ndarray]:
+def ranks(name: str, seed: int) -> pd.DataFrame:
+    """How many draws lie below the truth: a column for each site, a row for each replication."""
+    case = CASES[name]
     y = np.arange(N_CLASSES).repeat(ROWS_PER_CLASS)
     X, truth = simulate(case, y, seed)
     model = gc.NaiveBayes(
         case.likelihood, inference=case.inference, label_prior="uniform", random_state=seed + 10**6
     )
-    with warnings.catch_warnings(
-        action="ignore", category=gc.ConvergenceWarning
-    ):  # about so few draws
+    # So few draws always fall short of the usual effective sample size.
+    with warnings.catch_warnings(action="ignore", category=gc.ConvergenceWarning):
         draws = model.fit(X, y).draws(N_DRAWS)
-    return {
+    below = {
         site: (pick(draws[f"features_{site}"].numpy()) < pick(truth[site])).sum(axis=0)
         for site, pick in case.ranked.items()
     }
+    return pd.DataFrame(below)
 
 
-def uniformity(name: str, n_fits: int, n_jobs: int = 1) -> pd.DataFrame:
-    fits = Parallel(n_jobs)(delayed(ranks)(CASES[name], seed) for seed in range(n_fits))
-    table = []
-    for site in CASES[name].ranked:
-        found = np.concatenate([fit[site] for fit in fits])
-        counts = np.bincount(found * N_BINS // (N_DRAWS + 1), minlength=N_BINS)
-        inside = np.mean((found >= 5) & (found < 95))
-        table.append((name, site, len(found), inside, chisquare(counts).pvalue))
-    return pd.DataFrame(
-        table, columns=["case", "site", "replications", "in 90% interval", "p of uniform ranks"]
-    )
+def uniformity(found: pd.DataFrame) -> pd.DataFrame:
+    """For each site, from its ranks."""
+    bins = found * N_BINS // (N_DRAWS + 1)
+    counts = [np.bincount(bins[site], minlength=N_BINS) for site in found]
+    columns = {
+        "replications": len(found),
+        "in 90% interval": ((found >= 5) & (found < 95)).mean(),
+        "p of uniform ranks": chisquare(counts, axis=1).pvalue,
+    }
+    return pd.DataFrame(columns)
 
 
 def main(quick: bool = False) -> None:
-    fits = QUICK_FITS if quick else FITS
-    table = pd.concat(
-        [uniformity(name, n_fits, n_jobs=-1) for name, n_fits in fits.items() if n_fits]
-    )
-    print(table.to_string(index=False, float_format="{:.3f}".format))
-
-
-if __name__ == "__main__":
-    main()
+    tables = {
+        name: uniformity(in_parallel(ranks, [(name, seed) for seed in range(n_fits)]))
+        for name, n_fits in (QUICK_FITS if quick else FITS).items()
+        if n_fits
+    }
+    show("The truth's rank among the draws", pd.concat(tables))

@@ -47,10 +47,14 @@ class Unavailable(LookupError):
     """A table that is not on disk and cannot be downloaded."""
 
 
+def reference_folder() -> Path:
+    default = Path(__file__).resolve().parents[2] / "shared"
+    return Path(os.environ.get("GENCLF_REFERENCE_DIR", default))
+
+
 def load(name: str) -> tuple[pd.DataFrame, pd.Series]:
     """The features and the string labels of one table; a missing cell is NaN."""
-    default = Path(__file__).resolve().parents[2] / "shared"
-    path = Path(os.environ.get("GENCLF_REFERENCE_DIR", default)) / "data" / f"{name}.csv"
+    path = reference_folder() / "data" / f"{name}.csv"
     if path.exists():
         # Only an empty cell is missing: "None" or "NA" may be a category or a message.
         X = pd.read_csv(path, keep_default_na=False, na_values=[""])
@@ -82,7 +86,7 @@ def available(names: Iterable[str]) -> Iterator[tuple[str, pd.DataFrame, pd.Seri
 def _download(name: str) -> tuple[pd.DataFrame, pd.Series]:
     """OpenML's copy, cut to the rows and columns of the table with this name."""
     try:
-        X, y = datasets.fetch_openml(**OPENML[name], as_frame=True, return_X_y=True, n_retries=0)
+        X, y = datasets.fetch_openml(**OPENML[name], as_frame=True, return_X_y=True, n_retries=1)
     except (OSError, ValueError) as error:
         raise Unavailable(f"OpenML did not supply it ({error})") from error
     match name:

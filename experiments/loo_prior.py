@@ -7,33 +7,30 @@ import pandas as pd
 from sklearn.model_selection import LeaveOneOut, cross_val_predict
 
 import genclf as gc
+from experiments.running import in_parallel, show
 from genclf.analysis import leave_one_out_blocks
 
+MODELS = (gc.NaiveBayes, gc.LDA, gc.QDA)
+SHAPES = [(30, 100), (100, 100), (300, 100), (300, 25)]
 
-def log_losses(model: gc.NaiveBayes, X: np.ndarray, y: np.ndarray) -> list[float]:
+
+def log_losses(kind: type, n_rows: int, width: int, seed: int) -> pd.DataFrame:
+    X, y = np.random.default_rng(seed).normal(size=(n_rows, width)), np.arange(n_rows) % 2
+    model = kind().fit(X, y)
     refits = cross_val_predict(model, X, y, cv=LeaveOneOut(), method="predict_log_proba")
     # No setting holds the prior fixed, so this one experiment reaches inside.
     with patch.multiple(leave_one_out_blocks, _FEW_ROWS=0, _ROWS_PER_FEATURE=0):
-        held = gc.loo(model.fit(X, y), X, y).log_loss
-    return [-refits[np.arange(len(y)), y].mean(), held, gc.loo(model, X, y).log_loss]
+        held = gc.loo(model, X, y).log_loss
+    scores = {
+        "refits": -refits[np.arange(n_rows), y].mean(),
+        "prior held fixed": held,
+        "loo": gc.loo(model, X, y).log_loss,
+    }
+    return pd.DataFrame([{"rows": n_rows, "features": width, "model": kind.__name__, **scores}])
 
 
 def main(quick: bool = False) -> None:
-    table = []
-    for n_rows, width in (
-        [(30, 100), (300, 100)] if quick else [(30, 100), (100, 100), (300, 100), (300, 25)]
-    ):
-        y = np.arange(n_rows) % 2
-        tables = np.random.default_rng(0).normal(size=(1 if quick else 5, n_rows, width))
-        for model in (gc.NaiveBayes, gc.LDA, gc.QDA):
-            losses = np.mean([log_losses(model(), X, y) for X in tables], axis=0)
-            table.append((model.__name__, n_rows, width, *losses))
-    columns = ["model", "rows", "features", "refits", "prior held fixed", "loo"]
-    print(
-        "Log loss on pure noise\n"
-        + pd.DataFrame(table, columns=columns).round(3).to_string(index=False)
-    )
-
-
-if __name__ == "__main__":
-    main()
+    shapes, seeds = (SHAPES[::2], range(1)) if quick else (SHAPES, range(5))
+    jobs = [(kind, *shape, seed) for shape in shapes for kind in MODELS for seed in seeds]
+    groups = in_parallel(log_losses, jobs).groupby(["rows", "features", "model"], sort=False)
+    show("Log loss on pure noise", groups.mean())

@@ -1,11 +1,8 @@
 """Ng and Jordan (2001), figure 1: naive Bayes against logistic regression as the data grow."""
 
-import os
-from pathlib import Path
-
 import pandas as pd
 
-from experiments.datasets import available
+from experiments.datasets import available, reference_folder
 from experiments.ng_jordan_protocol import SIZES, Task, added_errors, papers_block
 from experiments.running import OUTPUT, in_parallel, legend_below, panels, save, show
 
@@ -24,8 +21,7 @@ def stages(name: str) -> dict[int, str]:
 
 def published() -> pd.DataFrame | None:
     """The paper's points by task and m, if they are at hand."""
-    default = Path(__file__).resolve().parents[2] / "shared"
-    path = Path(os.environ.get("GENCLF_REFERENCE_DIR", default), "reference/ng_jordan_figure1.csv")
+    path = reference_folder() / "reference" / "ng_jordan_figure1.csv"
     if not path.exists():
         print(f"Skipped the comparison with Ng and Jordan's points: {path} does not exist")
         return None
@@ -93,7 +89,7 @@ def plot(means: pd.DataFrame, errors: pd.DataFrame, paper: pd.DataFrame | None) 
         ax.remove()
     figure.supylabel("test error against training rows")
     legend_below(figure)
-    save(figure, "ng_jordan")
+    save(figure, "ng_jordan" if paper is None else "ng_jordan_beside_the_paper")
 
 
 def report(results: pd.DataFrame) -> None:
@@ -104,7 +100,9 @@ def report(results: pd.DataFrame) -> None:
     show("At each point", counts)
     beside_the_paper(means[list(PAPERS)], paper)
     with_added_methods(means, errors)
-    plot(means, errors, paper)
+    plot(means, errors, None)
+    if paper is not None:
+        plot(means, errors, paper)
     means.join(errors.add_suffix("_se")).to_csv(OUTPUT / "ng_jordan.csv")
 
 

@@ -10,11 +10,13 @@ from experiments import datasets
 def folder(tmp_path, monkeypatch):
     """An empty data folder, and an OpenML that cannot be reached."""
 
-    def offline(**_):
+    def offline(*_, **__):
         raise URLError("offline")
 
     monkeypatch.setenv("GENCLF_REFERENCE_DIR", str(tmp_path))
-    monkeypatch.setattr(datasets.datasets, "fetch_openml", offline)
+    # Below fetch_openml, so that it still checks our arguments.
+    monkeypatch.setattr("sklearn.datasets._openml.urlopen", offline)
+    monkeypatch.setenv("SCIKIT_LEARN_DATA", str(tmp_path / "cache"))
     (tmp_path / "data").mkdir()
     return tmp_path / "data"
 
@@ -31,12 +33,13 @@ def test_smarket_loses_the_column_that_gives_its_label_away(folder):
     assert list(datasets.load("smarket")[0]) == ["Lag1"]
 
 
+@pytest.mark.filterwarnings("ignore:A network error")
 def test_tables_that_cannot_be_had_are_named_and_skipped(capsys):
     ((name, X, y),) = datasets.available(["crabs", "iris", "sonar"])
     assert (name, X.shape, y[0]) == ("iris", (150, 4), "setosa")
     printed = capsys.readouterr().out
     assert "Skipped crabs" in printed
-    assert "Skipped sonar" in printed
+    assert "Skipped sonar: OpenML did not supply it (<urlopen error offline>)" in printed
 
 
 def test_penguins_need_no_file():

@@ -7,17 +7,16 @@ from experiments import __main__ as runner
 
 
 @pytest.mark.parametrize("quick", [False, True])
-def test_quick_reaches_both_kinds_of_script(monkeypatch, quick):
+def test_the_named_scripts_run_in_order(monkeypatch, quick):
     seen = []
-    scripts = {
-        "experiments.isl": SimpleNamespace(main=lambda quick: seen.append(quick)),
-        "experiments.defaults": SimpleNamespace(main=lambda: seen.append(sys.argv[1:])),
-    }
-    flags = ["--quick"] * quick
-    monkeypatch.setattr(runner, "import_module", scripts.get)
-    monkeypatch.setattr(sys, "argv", ["experiments", "isl", *flags, "defaults"])
+
+    def script(name):
+        return SimpleNamespace(main=lambda quick: seen.append((name, quick)))
+
+    monkeypatch.setattr(runner, "import_module", script)
+    monkeypatch.setattr(sys, "argv", ["experiments", "isl", *["--quick"] * quick, "defaults"])
     runner.main()
-    assert seen == [quick, flags]
+    assert seen == [("experiments.isl", quick), ("experiments.defaults", quick)]
 
 
 def test_an_unknown_name_is_refused_with_the_choices(monkeypatch, capsys):
