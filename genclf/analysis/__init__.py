@@ -1,0 +1,1 @@
+"""Scores on held-out rows: comparisons, learning curves and leave-one-out."""

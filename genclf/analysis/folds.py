@@ -13,14 +13,14 @@ from sklearn.model_selection import GroupKFold, StratifiedGroupKFold, Stratified
 from sklearn.utils import _safe_indexing, indexable
 
 from genclf.data.columns import Column, Levels, factorize
-from genclf.data.labels import (
+from genclf.data.table import from_tensor
+from genclf.data.targets import (
     as_label_column,
     check_is_classes,
     class_array,
     label_dtype,
     read_labels,
 )
-from genclf.data.table import from_tensor
 
 Split = tuple[np.ndarray, np.ndarray]  # the positions of the training and test rows
 

@@ -9,12 +9,8 @@ import pandas as pd
 from sklearn.base import clone
 
 from genclf.analysis import psis
-from genclf.analysis.leave_one_out_blocks import (
-    block_by_importance,
-    by_importance,
-    by_subtraction,
-    deal,
-)
+from genclf.analysis.importance import block_by_importance, by_importance
+from genclf.analysis.subtraction import by_subtraction, deal
 from genclf.data.cells import UnseenCategoryWarning
 from genclf.data.columns import positions
 from genclf.data.probabilities import log_softmax

@@ -17,7 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 from genclf.analysis.folds import Split, Task
 from genclf.analysis.scores import Predictions
 from genclf.data.columns import factorize, positions, recode
-from genclf.data.labels import as_label_column
+from genclf.data.targets import as_label_column
 from genclf.estimators.base import Classifier
 
 # Examples and figures, which differ between folds in one warning. Digits in a name do not.

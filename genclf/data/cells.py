@@ -12,44 +12,12 @@ from sklearn.feature_extraction.text import CountVectorizer
 
 from genclf.data.columns import Levels, as_array, factorize, in_order, positions, recode
 from genclf.data.limits import MAX_CATEGORIES
+from genclf.data.matrices import stored, sum_of_squares, with_cells
 from genclf.data.table import Matrix, Table
 
 
 class UnseenCategoryWarning(UserWarning):
     """A category that was not in the training rows was treated as a missing cell."""
-
-
-def stored(values: Matrix) -> np.ndarray:
-    """The cells that a matrix holds in memory."""
-    return values if isinstance(values, np.ndarray) else values.data
-
-
-def dense(values: Matrix) -> np.ndarray:
-    return values if isinstance(values, np.ndarray) else values.toarray()
-
-
-def with_cells(values: Matrix, cells: np.ndarray) -> Matrix:
-    """The same matrix with other stored cells."""
-    if isinstance(values, np.ndarray):
-        return cells
-    changed = sparse.csr_array(values.shape)
-    changed.data, changed.indices, changed.indptr = cells, values.indices, values.indptr
-    return changed
-
-
-def sum_of_squares(values: Matrix) -> float:
-    """The quickest pass over the cells: finite only if none is missing, infinite or huge."""
-    cells = stored(values).ravel(order="K")
-    return float(np.vdot(cells, cells))
-
-
-def split_missing(values: Matrix) -> tuple[Matrix, Matrix | None]:
-    """The values with zeros for NaN, and ones where they were missing (None if nowhere)."""
-    if not math.isnan(sum_of_squares(values)):
-        return values, None
-    missing = np.isnan(stored(values))
-    filled = np.where(missing, 0.0, stored(values))
-    return with_cells(values, filled), with_cells(values, missing.astype(np.float64))
 
 
 def refuse(

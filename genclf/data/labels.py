@@ -1,25 +1,12 @@
-"""Labels of any type, and row weights."""
+"""Rows as class indices with weights, and sums over each class."""
 
-import warnings
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
-import narwhals as nw
 import numpy as np
-import pandas as pd
-import torch
 from scipy import sparse
-from sklearn.exceptions import DataConversionWarning
 
-from genclf.data.columns import Column, Levels, as_array, factorize, positions, unwrap
-from genclf.data.limits import MAX_CLASSES
-from genclf.data.table import Matrix, from_tensor
-
-_CONTINUOUS = (
-    "Bin a continuous target into classes, or convert the labels to strings if each is a class."
-)
+from genclf.data.table import Matrix
 
 
 @dataclass(frozen=True)
@@ -69,136 +56,3 @@ class Labels:
         )
         totals.coords = (self.codes.astype(values.indices.dtype).repeat(lengths), values.indices)
         return totals.toarray()
-
-
-def as_label_column(y: Any, n_rows: int | None = None) -> Column:
-    if y is None:
-        raise ValueError("This classifier requires y to be passed, but the target y is None.")
-    if isinstance(y, torch.Tensor):
-        y = from_tensor(y)
-    elif isinstance(y, pd.Series | pd.Index):
-        y = unwrap(y)
-    elif isinstance(y, list | tuple):
-        plain = {type(label) for label in y} in ({int}, {float}, {bool}, {str}, {list})
-        y = np.array(y) if plain else unwrap(pd.Series(y, dtype=object).infer_objects())
-    elif not isinstance(y, np.ndarray | pd.api.extensions.ExtensionArray):
-        y = nw.from_native(y, allow_series=True, pass_through=True)
-        y = y if isinstance(y, nw.Series) else np.asarray(y)
-    if len(y.shape) == 2 and y.shape[1] == 1:
-        message = "A column-vector y was passed when a 1d array was expected."
-        warnings.warn(message, DataConversionWarning, stacklevel=4)
-        y = np.asarray(y)[:, 0]
-    if len(y.shape) != 1:
-        raise ValueError(f"y should be a 1d array, one label a row, but has shape {y.shape}.")
-    if n_rows is not None and len(y) != n_rows:
-        raise ValueError(f"X has {n_rows:,} rows but y has {len(y):,} labels. Give one for each.")
-    return y
-
-
-def label_dtype(y: Column) -> np.dtype:
-    """The NumPy type in which labels like these are given back."""
-    dtype = as_array(y[:0]).dtype
-    if isinstance(dtype, pd.CategoricalDtype):
-        dtype = dtype.categories.dtype
-    if not isinstance(dtype, np.dtype):
-        dtype = dtype.numpy_dtype if dtype.kind in "fiub" else np.dtype(object)
-    return np.dtype(dtype.kind) if dtype.kind in "US" else dtype
-
-
-def class_array(classes: Levels, dtype: np.dtype) -> np.ndarray:
-    """The classes as an array of the labels' own type."""
-    objects = np.fromiter(classes, dtype=object, count=len(classes))
-    if dtype.kind != "O":
-        with suppress(OverflowError, ValueError):  # a later batch may have had a wider type
-            typed = np.array(classes, dtype=dtype)
-            if dtype.kind in "mM" or (typed == objects).all():
-                return typed
-    plain = {type(label) for label in classes} in ({int}, {float}, {int, float}, {bool})
-    return np.array(classes) if plain else objects
-
-
-def read_labels(
-    y: Column, row_numbers: Any, allow_missing: bool = False
-) -> tuple[np.ndarray, Levels]:
-    """A class index for each row (-1 if it has no label) and the classes."""
-    try:
-        codes, classes = factorize(y)
-    except TypeError as error:
-        raise ValueError(
-            f"Each label must be a single value, such as a string: {error}."
-        ) from error
-    check_class_count(len(classes))
-    if not allow_missing and codes.min(initial=0) < 0:
-        raise ValueError(
-            f"The label of row {row_numbers[int(codes.argmin())]} is missing (NaN or null). Drop "
-            "the row, or let a generative classifier learn from it with unlabeled='use'."
-        )
-    if any(isinstance(label, float) and np.isinf(label) for label in classes):
-        raise ValueError("y contains infinity. Give each row a class as its label.")
-    return codes, classes
-
-
-def unlabeled_rows(y: Column, weights: np.ndarray | None) -> np.ndarray:
-    """Those with a null label and some weight."""
-    null = read_labels(y, range(len(y)), allow_missing=True)[0] < 0
-    return np.flatnonzero(null if weights is None else null & (weights > 0))
-
-
-def class_indices(y: Any, classes: Levels, n_rows: int, allow_missing: bool = False) -> np.ndarray:
-    """Where each row's label stands among a fit's classes."""
-    codes, found = read_labels(as_label_column(y, n_rows), range(n_rows), allow_missing)
-    places = positions(found, classes)
-    if (places < 0).any():
-        unknown = found[int(places.argmin())]
-        raise ValueError(f"Class {unknown!r} is not among the fitted classes {list(classes)[:20]}.")
-    return np.append(places, -1).take(codes)
-
-
-def check_class_count(n_classes: int) -> None:
-    if n_classes > MAX_CLASSES:
-        raise ValueError(
-            f"y has more than {MAX_CLASSES:,} classes, the limit. Bin a continuous target into "
-            "classes, or merge the rare ones."
-        )
-
-
-def check_is_classes(classes: Levels, row_counts: np.ndarray, whole_table: bool = True) -> None:
-    """Refuse a numeric target that is a measurement. A batch of many classes has few of each."""
-    if len(classes) < 8 or not all(isinstance(label, int | float) for label in classes):
-        return
-    singles = np.mean(row_counts <= 1)
-    fractional = any(label % 1 for label in classes)
-    scattered = whole_table and len(classes) > 50 and classes[-1] - classes[0] > 2 * len(classes)
-    if (fractional and (len(classes) > 50 or singles > 0.1)) or (scattered and singles > 0.2):
-        raise ValueError(
-            f"Unknown label type: y looks continuous, with {len(classes):,} different numbers "
-            f"in {row_counts.sum():,.0f} rows. {_CONTINUOUS}"
-        )
-
-
-def as_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
-    if sample_weight is None:
-        return None
-    if isinstance(sample_weight, torch.Tensor):
-        sample_weight = from_tensor(sample_weight)
-    weights = np.asarray(sample_weight, dtype=np.float64)
-    if weights.ndim == 0:
-        weights = np.full(n_rows, weights)
-    if weights.shape != (n_rows,):
-        raise ValueError(f"sample_weight has shape {weights.shape}, but X has {n_rows:,} rows.")
-    bad = ~np.isfinite(weights) | (weights < 0)
-    if bad.any():
-        row = int(bad.argmax())
-        raise ValueError(
-            f"The sample_weight of row {row} is {weights[row]:g}. Weights must be finite and not "
-            "negative; use 0 to leave a row out."
-        )
-    return weights
-
-
-def check_some_weight(total: float) -> None:
-    if not total > 0:
-        raise ValueError(
-            "There is nothing to learn from: every labelled row has a sample weight of zero, or "
-            "no row has a label."
-        )

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from genclf.data.cells import read_numbers, split_missing, stored, sum_of_squares, with_cells
+from genclf.data.cells import read_numbers
+from genclf.data.matrices import by_cell, split_missing, stored, sum_of_squares, with_cells
 from genclf.data.table import FrameTable, Matrix, Table
 from genclf.runtime.threads import spans
 
@@ -36,11 +37,6 @@ def read_observed(table: Table, columns: np.ndarray) -> tuple[Matrix, Matrix | N
     if math.isfinite(sum_of_squares(values)):
         return values, None
     return split_missing(read_numbers(table, columns))
-
-
-def by_cell(values: Matrix, per_column: np.ndarray) -> np.ndarray:
-    """A value for each column, lined up with the stored cells."""
-    return per_column if isinstance(values, np.ndarray) else per_column[values.indices]
 
 
 def learn_scaling(table: Table, columns: np.ndarray, weights: np.ndarray) -> Scaling:

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from scipy.special import poch
 
-from genclf.data.cells import dense, split_missing
+from genclf.data.matrices import dense, split_missing
 from genclf.data.table import Matrix
 from genclf.densities.base import Density
 from genclf.densities.extremes import MAX_SQUARED_SEPARATION, Frame

@@ -9,7 +9,7 @@ import torch
 from scipy.linalg import lapack
 from scipy.special import gammaln
 
-from genclf.data.cells import dense
+from genclf.data.matrices import dense
 from genclf.data.table import Matrix
 from genclf.densities.base import Density
 from genclf.densities.extremes import MAX_SQUARED_SEPARATION, Frame

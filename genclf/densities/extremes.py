@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from genclf.data.cells import sum_of_squares
+from genclf.data.matrices import sum_of_squares
 
 # Expanding (x - mean)^2 about a common centre loses this many times the rounding error.
 MAX_SQUARED_SEPARATION = 1e7

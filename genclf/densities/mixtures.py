@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from genclf.data.cells import dense
+from genclf.data.matrices import dense
 from genclf.data.table import Matrix
 from genclf.densities.base import Density
 from genclf.densities.diagonal import DiagonalNormal

@@ -11,18 +11,18 @@ import numpy as np
 import pandas as pd
 
 from genclf.data.columns import Column, Levels, in_order, positions
-from genclf.data.labels import (
+from genclf.data.schema import Schema
+from genclf.data.table import Table, as_table, is_dask
+from genclf.data.targets import (
     as_label_column,
-    as_weights,
     check_is_classes,
-    check_some_weight,
     class_array,
+    count_classes,
     label_dtype,
     read_labels,
     unlabeled_rows,
 )
-from genclf.data.schema import Schema
-from genclf.data.table import Table, as_table, is_dask
+from genclf.data.weights import as_weights, check_some_weight
 from genclf.estimators.declarations import Feature, check_batch_types, check_categories, declare
 from genclf.estimators.learned import Learned
 from genclf.estimators.probabilistic import ProbabilisticClassifier, check_count, seed_from
@@ -291,8 +291,3 @@ class BlockClassifier(ProbabilisticClassifier):
     def log_marginal_likelihood(self) -> float:
         """log p(X, y) of the training rows, for conjugate blocks with priors that you stated."""
         return log_marginal_likelihood(self._fit)
-
-
-def count_classes(y: Column, weights: np.ndarray | None) -> int:
-    codes = read_labels(y, range(len(y)), allow_missing=True)[0]
-    return max(int(np.count_nonzero(np.bincount(codes + 1, weights)[1:])), 1)

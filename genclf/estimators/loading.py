@@ -4,15 +4,16 @@ import os
 from typing import Any
 
 from genclf.data.schema import Schema
+from genclf.discriminative.fit import DiscriminativeFit
 from genclf.estimators.base import Classifier
-from genclf.estimators.discriminative import DiscriminativeClassifier, DiscriminativeFit
+from genclf.estimators.discriminative import DiscriminativeClassifier
 from genclf.estimators.generative import BlockClassifier
 from genclf.estimators.learned import Learned
 from genclf.estimators.saving import CLASSIFIERS, with_columns
-from genclf.interop.model_file import FilePath, damaged, read_file
-from genclf.interop.model_file_codec import Decoder
-from genclf.interop.model_file_fits import Section, read_block_fit, read_declaration, read_row_fit
-from genclf.interop.model_file_functions import FunctionError, Functions, match_functions
+from genclf.interop.model_file.codec import Decoder
+from genclf.interop.model_file.container import FilePath, damaged, read_file
+from genclf.interop.model_file.fits import Section, read_block_fit, read_declaration, read_row_fit
+from genclf.interop.model_file.functions import FunctionError, Functions, match_functions
 
 
 def load(path: FilePath, functions: Functions = None) -> Any:

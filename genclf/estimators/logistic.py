@@ -11,9 +11,10 @@ from genclf.data.design import Design
 from genclf.data.labels import Labels
 from genclf.data.limits import check_table_size
 from genclf.data.table import Table
-from genclf.estimators.discriminative import DiscriminativeClassifier, Layer, check_setting
-from genclf.estimators.logistic_loss import LogisticLoss
-from genclf.estimators.logistic_solver import minimise
+from genclf.discriminative.fit import Layer
+from genclf.discriminative.logistic_loss import LogisticLoss
+from genclf.discriminative.logistic_solver import minimise
+from genclf.estimators.discriminative import DiscriminativeClassifier, check_setting
 
 
 class LogisticRegression(DiscriminativeClassifier):

@@ -11,9 +11,10 @@ import torch
 from genclf.data.design import Design
 from genclf.data.labels import Labels
 from genclf.data.table import Table
-from genclf.estimators.discriminative import DiscriminativeClassifier, Layer, check_setting
-from genclf.estimators.mlp_network import Network
-from genclf.estimators.mlp_rows import TrainingRows
+from genclf.discriminative.fit import Layer
+from genclf.discriminative.mlp_network import Network
+from genclf.discriminative.mlp_rows import TrainingRows
+from genclf.estimators.discriminative import DiscriminativeClassifier, check_setting
 from genclf.runtime.progress import progress_bar
 
 MAX_PARAMETERS = 2**27

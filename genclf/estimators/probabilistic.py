@@ -163,7 +163,7 @@ class ProbabilisticClassifier(Classifier, ABC):
             y: Their labels.
             draws: The most draws to export, over all chains.
         """
-        from genclf.interop.arviz import export  # ArviZ is slow to import
+        from genclf.interop.arviz.export import export  # ArviZ is slow to import
 
         return export(self._fit, None if X is None else self._table(X), y, draws)
 

@@ -5,17 +5,16 @@ from typing import Any, Self
 
 import numpy as np
 
-from genclf.data.labels import (
+from genclf.data.schema import Schema
+from genclf.data.table import as_table
+from genclf.data.targets import (
     as_label_column,
-    as_weights,
     check_is_classes,
-    check_some_weight,
     class_array,
     label_dtype,
     read_labels,
 )
-from genclf.data.schema import Schema
-from genclf.data.table import as_table
+from genclf.data.weights import as_weights, check_some_weight
 from genclf.estimators.probabilistic import ProbabilisticClassifier, seed_from
 from genclf.inference.hand_written import RowFit, fit_rows
 from genclf.inference.settings import Inference, Plan

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from genclf.data.cells import dense
+from genclf.data.matrices import dense
 from genclf.data.rebuild import as_sparse_table, as_training_table, decode_categories, decode_words
 from genclf.data.schema import Schema
 from genclf.inference.block_fit import BlockFit

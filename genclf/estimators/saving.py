@@ -14,15 +14,15 @@ from genclf.estimators.logistic import LogisticRegression
 from genclf.estimators.mlp import MLPClassifier
 from genclf.estimators.presets import LDA, QDA, JointBayes, NaiveBayes
 from genclf.estimators.pyro_classifier import PyroClassifier
-from genclf.interop.model_file import FilePath, write_file
-from genclf.interop.model_file_codec import Encoder
-from genclf.interop.model_file_fits import (
+from genclf.interop.model_file.codec import Encoder
+from genclf.interop.model_file.container import FilePath, write_file
+from genclf.interop.model_file.fits import (
     Section,
     block_fit_section,
     declaration_section,
     row_fit_section,
 )
-from genclf.interop.model_file_functions import Slots
+from genclf.interop.model_file.functions import Slots
 from genclf.likelihoods.custom import PyroLikelihood
 
 CLASSIFIERS: dict[str, type[Classifier]] = {

@@ -10,8 +10,9 @@ import torch
 
 from genclf.data.cells import UnseenCategoryWarning
 from genclf.data.columns import Levels
-from genclf.data.labels import Labels, class_indices
+from genclf.data.labels import Labels
 from genclf.data.table import Table
+from genclf.data.targets import class_indices
 from genclf.inference.settings import Plan
 from genclf.inference.target import Outcome, scarcity
 from genclf.inference.training_rows import check_class_counts, labelled

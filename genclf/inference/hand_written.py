@@ -13,9 +13,10 @@ from pyro.infer import config_enumerate
 from pyro.poutine.enum_messenger import EnumMessenger
 from torch import Tensor
 
-from genclf.data.cells import dense, read_numbers
+from genclf.data.cells import read_numbers
 from genclf.data.columns import Levels
 from genclf.data.labels import Labels
+from genclf.data.matrices import dense
 from genclf.data.table import Table
 from genclf.densities.mixtures import log_sum_exp
 from genclf.inference.contract import Layout, check_contract, check_new_rows

@@ -1,0 +1,1 @@
+"""ArviZ, Dask and the model file. They see statistics and fits, never estimators."""

@@ -10,8 +10,9 @@ import numpy as np
 from scipy import sparse
 
 from genclf.data.columns import Levels
-from genclf.data.labels import as_label_column, as_weights, read_labels
 from genclf.data.table import as_table, is_dask
+from genclf.data.targets import as_label_column, read_labels
+from genclf.data.weights import as_weights
 from genclf.likelihoods.base import Declaration
 from genclf.statistics.summary import Summary, add_all, summarise
 

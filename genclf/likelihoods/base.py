@@ -13,9 +13,10 @@ import numpy as np
 import torch
 from sklearn.base import BaseEstimator
 
-from genclf.data.cells import Coded, dense, read_categories, read_numbers, refuse, sum_of_squares
+from genclf.data.cells import Coded, read_categories, read_numbers, refuse
 from genclf.data.columns import Kind, Levels
 from genclf.data.labels import Labels
+from genclf.data.matrices import dense, sum_of_squares
 from genclf.data.schema import Schema
 from genclf.data.table import Matrix, Table
 from genclf.likelihoods.program import Degenerate, Program

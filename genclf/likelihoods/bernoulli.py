@@ -7,11 +7,13 @@ import numpy as np
 import pyro
 import pyro.distributions as dist
 
-from genclf.data.cells import read_numbers, refuse, split_missing, stored, with_cells
+from genclf.data.cells import read_numbers, refuse
 from genclf.data.labels import Labels
+from genclf.data.matrices import split_missing, stored, with_cells
 from genclf.data.table import Matrix, Table
 from genclf.densities.base import Density
-from genclf.densities.counts import Flags, Linear
+from genclf.densities.count_sums import Linear
+from genclf.densities.counts import Flags
 from genclf.likelihoods import dirichlet
 from genclf.likelihoods.base import CLASS_AXIS, Axes, Block, Declaration
 from genclf.likelihoods.default_prior import TABLE_CONCENTRATION

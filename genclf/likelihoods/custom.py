@@ -10,8 +10,9 @@ import torch
 from torch.distributions import constraints
 from torch.distributions.transforms import ReshapeTransform
 
-from genclf.data.cells import dense, refuse
+from genclf.data.cells import refuse
 from genclf.data.labels import Labels
+from genclf.data.matrices import dense
 from genclf.data.table import Matrix, Table
 from genclf.densities.base import Density
 from genclf.distributions.observed import fixed_support, has_moving_support, log_terms

@@ -13,7 +13,7 @@ from genclf.data.columns import Levels
 from genclf.data.labels import Labels
 from genclf.data.table import Matrix, Table
 from genclf.densities.base import Density
-from genclf.densities.counts import log_or_minus_infinity
+from genclf.densities.count_sums import log_or_minus_infinity
 from genclf.likelihoods import dirichlet
 from genclf.likelihoods.base import CLASS_AXIS, Axes, Block, Declaration, Likelihood
 from genclf.likelihoods.program import Conjugate, require, tensors

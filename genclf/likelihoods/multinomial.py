@@ -9,17 +9,14 @@ import pyro.distributions as dist
 from scipy import sparse
 from scipy.special import gammaln, xlogy
 
-from genclf.data.cells import read_numbers, refuse, split_missing
+from genclf.data.cells import read_numbers, refuse
 from genclf.data.labels import Labels
 from genclf.data.limits import check_table_size
+from genclf.data.matrices import row_sums, split_missing
 from genclf.data.table import Matrix, Table
 from genclf.densities.base import Density
-from genclf.densities.counts import (
-    DirichletMultinomials,
-    Multinomials,
-    row_sums,
-    total_log_factorial,
-)
+from genclf.densities.count_sums import total_log_factorial
+from genclf.densities.counts import DirichletMultinomials, Multinomials
 from genclf.likelihoods import dirichlet
 from genclf.likelihoods.base import CLASS_AXIS, Axes, Block, Declaration
 from genclf.likelihoods.default_prior import count_prior

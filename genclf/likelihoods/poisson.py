@@ -9,16 +9,13 @@ import pyro.distributions as dist
 from scipy import sparse
 from scipy.special import xlogy
 
-from genclf.data.cells import read_numbers, refuse, split_missing
+from genclf.data.cells import read_numbers, refuse
 from genclf.data.labels import Labels
+from genclf.data.matrices import split_missing
 from genclf.data.table import Matrix, Table
 from genclf.densities.base import Density
-from genclf.densities.counts import (
-    NegativeBinomials,
-    Rates,
-    log_negative_binomial,
-    total_log_factorial,
-)
+from genclf.densities.count_sums import total_log_factorial
+from genclf.densities.counts import NegativeBinomials, Rates, log_negative_binomial
 from genclf.likelihoods.base import CLASS_AXIS, Axes, Block, Declaration, Likelihood
 from genclf.likelihoods.priors import GammaPrior, per_feature
 from genclf.likelihoods.program import (

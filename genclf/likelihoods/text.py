@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from genclf.data.cells import read_words, with_cells
+from genclf.data.cells import read_words
 from genclf.data.columns import Levels, as_array
 from genclf.data.labels import Labels
+from genclf.data.matrices import with_cells
 from genclf.data.table import Matrix, Table
 from genclf.likelihoods.base import CLASS_AXIS, Axes, Block, Declaration, Likelihood, Unseen
 from genclf.likelihoods.bernoulli import Bernoulli, BetaFlags

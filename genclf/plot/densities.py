@@ -8,8 +8,8 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from genclf.data.columns import factorize
-from genclf.data.labels import class_array
 from genclf.data.schema import select_columns
+from genclf.data.targets import class_array
 from genclf.plot import style
 from genclf.plot.inputs import (
     Shown,

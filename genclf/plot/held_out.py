@@ -13,7 +13,7 @@ from genclf.analysis.folds import count_rows
 from genclf.analysis.scores import Predictions
 from genclf.analysis.trials import is_fitted, named_models, predictions_of
 from genclf.data.columns import Levels, in_order, positions
-from genclf.data.labels import as_label_column, read_labels
+from genclf.data.targets import as_label_column, read_labels
 from genclf.plot import style
 from genclf.plot.inputs import classes_of
 

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from genclf.analysis.trials import fresh_copy, is_fitted
-from genclf.data.cells import dense
 from genclf.data.columns import Levels
-from genclf.data.labels import class_indices
+from genclf.data.matrices import dense
 from genclf.data.table import FrameTable, Table, as_table
+from genclf.data.targets import class_indices
 from genclf.estimators.generative import BlockClassifier
 from genclf.likelihoods.multinomial import Multinomial
 

@@ -10,9 +10,9 @@ from scipy.interpolate import RegularGridInterpolator
 
 from genclf.analysis.trials import fresh_copy
 from genclf.data.columns import as_array
-from genclf.data.labels import class_array
 from genclf.data.probabilities import softmax
 from genclf.data.table import Table
+from genclf.data.targets import class_array
 from genclf.estimators.base import Classifier
 from genclf.estimators.generative import BlockClassifier
 from genclf.plot.inputs import (

@@ -6,8 +6,8 @@ from typing import Self
 
 import numpy as np
 
-from genclf.data.cells import sum_of_squares
 from genclf.data.labels import Labels
+from genclf.data.matrices import sum_of_squares
 from genclf.statistics.base import Statistics, ratio, regrouped
 
 

@@ -7,10 +7,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from genclf.data.cells import sum_of_squares
 from genclf.data.columns import distinct_rows
 from genclf.data.labels import Labels
 from genclf.data.limits import MAX_COVARIANCE_CELLS, MAX_COVARIANCE_WIDTH, MAX_KEPT_INCOMPLETE_CELLS
+from genclf.data.matrices import sum_of_squares
 from genclf.statistics.base import Statistics, ratio, regrouped
 from genclf.statistics.gaps import Gaps
 from genclf.statistics.moments import Moments

@@ -7,8 +7,9 @@ from typing import Protocol
 import numpy as np
 
 from genclf.data.columns import Column, Levels, in_order, positions
-from genclf.data.labels import Labels, check_class_count, read_labels
+from genclf.data.labels import Labels
 from genclf.data.table import Table
+from genclf.data.targets import check_class_count, read_labels
 from genclf.runtime.threads import map_in_order, spans
 from genclf.statistics.base import Statistics, regrouped
 

@@ -5,10 +5,10 @@ from typing import Self
 
 import numpy as np
 
-from genclf.data.cells import split_missing
 from genclf.data.columns import Levels, in_order, positions
 from genclf.data.labels import Labels
 from genclf.data.limits import check_table_size
+from genclf.data.matrices import split_missing
 from genclf.data.table import Matrix
 from genclf.statistics.base import Statistics, regrouped
 

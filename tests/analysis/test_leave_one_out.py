@@ -87,7 +87,7 @@ def test_folds_of_the_prior_come_close_to_refits(monkeypatch):
     X, y = np.random.default_rng(0).normal(size=(240, 60)), np.arange(240) % 2
     model = gc.NaiveBayes().fit(X, y)
     by_row = gc.loo(model, X, y).proba
-    monkeypatch.setattr("genclf.analysis.leave_one_out_blocks._MOST_REBUILDS", 20)
+    monkeypatch.setattr("genclf.analysis.subtraction._MOST_REBUILDS", 20)
     assert 0 < np.abs(gc.loo(model, X, y).proba - by_row).mean() < 0.005
     X[:, 0] = np.arange(240) == 5  # without its fold, this column never varies
     assert gc.loo(model.fit(X, y), X, y).log_loss > np.log(2)

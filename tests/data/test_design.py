@@ -4,8 +4,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
-from genclf.data.cells import dense
 from genclf.data.design import learn_design
+from genclf.data.matrices import dense
 from genclf.data.table import as_table
 
 

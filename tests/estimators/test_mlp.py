@@ -8,8 +8,8 @@ from sklearn.datasets import load_iris, make_circles
 from sklearn.metrics import log_loss
 
 from genclf.data.datasets import load_penguins
+from genclf.discriminative.mlp_network import Network
 from genclf.estimators.mlp import MLPClassifier
-from genclf.estimators.mlp_network import Network
 
 pytestmark = pytest.mark.filterwarnings("error")
 

@@ -14,7 +14,8 @@ from pyro import poutine
 from scipy import sparse
 
 import genclf as gc
-from genclf.interop import arviz_rows, arviz_size
+from genclf.interop.arviz import rows as arviz_rows
+from genclf.interop.arviz import size as arviz_size
 
 matplotlib.use("Agg")
 pytestmark = pytest.mark.filterwarnings("ignore:Estimated shape parameter")

@@ -13,7 +13,7 @@ import torch
 from sklearn.exceptions import NotFittedError
 
 import genclf as gc
-from genclf.interop import model_file
+from genclf.interop.model_file import container
 
 X, y = np.array([[0.0, 1], [1, 3], [4, 2], [5, 7]]), ["a", "a", "b", "b"]
 
@@ -59,7 +59,7 @@ def test_a_changed_bit_anywhere_is_noticed(path):
 
 def test_a_newer_file(path, monkeypatch):
     with monkeypatch.context() as newer:
-        newer.setattr(model_file, "FORMAT_VERSION", 2)
+        newer.setattr(container, "FORMAT_VERSION", 2)
         gc.NaiveBayes().fit(X, y).save(path)
     with pytest.raises(ValueError, match=r"newer genclf, in format version 2.*Upgrade"):
         gc.load(path)
@@ -76,8 +76,8 @@ def test_a_newer_file(path, monkeypatch):
     ],
 )
 def test_names_outside_the_format_are_refused(path, change):
-    model, arrays = model_file.read_file(path)
-    model_file.write_file(path, model | change, arrays)
+    model, arrays = container.read_file(path)
+    container.write_file(path, model | change, arrays)
     with pytest.raises(ValueError, match="not understood"):
         gc.load(path)
 
@@ -123,7 +123,7 @@ def test_a_failed_write_leaves_only_the_earlier_file(path, monkeypatch):
 
 
 def test_a_header_that_could_not_be_read_is_not_written(path, monkeypatch):
-    monkeypatch.setattr(model_file, "MAX_HEADER_BYTES", 1000)
+    monkeypatch.setattr(container, "MAX_HEADER_BYTES", 1000)
     with pytest.raises(ValueError, match="limit"):
         gc.load(path).save(path)
 

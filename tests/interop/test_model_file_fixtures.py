@@ -12,8 +12,8 @@ from numpy.testing import assert_allclose
 
 import genclf as gc
 from genclf.estimators.saving import CLASSIFIERS
-from genclf.interop.model_file import read_file
-from genclf.interop.model_file_records import RECORDS
+from genclf.interop.model_file.container import read_file
+from genclf.interop.model_file.records import RECORDS
 
 FOLDER = Path(__file__).parent / "fixtures" / "v1"
 EXPECTED = json.loads((FOLDER / "expected.json").read_text())

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from genclf.cli.reading import cells as spelling
 from genclf.cli.reading.survey import Cell, Survey
-from genclf.data.labels import check_is_classes
+from genclf.data.targets import check_is_classes
 
 TOTALS = re.compile(
     r"\b((sub|grand)?total(e|s|es)?|sum(me|a)?|gesamt|mean|average|overall)\b|^all$", re.IGNORECASE

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from genclf.data.table import Matrix
-from genclf.estimators.discriminative import Layer
+from genclf.discriminative.fit import Layer
 
 Layers = list[tuple[torch.Tensor, torch.Tensor]]  # weights (outputs, inputs), bias (outputs, 1)
 

@@ -11,7 +11,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy.linalg import lapack
 
-from genclf.estimators.logistic_loss import LogisticLoss, Point
+from genclf.discriminative.logistic_loss import LogisticLoss, Point
 
 MAX_HESSIAN_WIDTH = 1500
 MAX_ROTATED_TERMS = 1024

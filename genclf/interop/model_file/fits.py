@@ -11,7 +11,7 @@ from genclf.inference.block_fit import BlockFit, from_points
 from genclf.inference.closed_form import Estimate
 from genclf.inference.hand_written import RowFit, RowModel
 from genclf.inference.settings import Plan
-from genclf.interop.model_file_functions import check_sites, trying
+from genclf.interop.model_file.functions import check_sites, trying
 from genclf.likelihoods.base import Block, Declaration
 from genclf.likelihoods.custom import ProbedLikelihood, PyroLikelihood, UserProgram
 from genclf.likelihoods.label import Label, LabelPrior

@@ -9,10 +9,10 @@ import xarray as xr
 from genclf.data.table import Table
 from genclf.inference.fit import Fit, thinned
 from genclf.inference.settings import NUTS
-from genclf.interop.arviz_names import Names, dataset
-from genclf.interop.arviz_prior import prior_draws
-from genclf.interop.arviz_rows import row_groups
-from genclf.interop.arviz_size import Size
+from genclf.interop.arviz.names import Names, dataset
+from genclf.interop.arviz.prior import prior_draws
+from genclf.interop.arviz.rows import row_groups
+from genclf.interop.arviz.size import Size
 
 
 def export(fit: Fit, table: Table | None, y: Any, draws: int | None) -> Any:

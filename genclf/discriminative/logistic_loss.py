@@ -9,9 +9,9 @@ import numpy as np
 import torch
 from scipy import sparse
 
-from genclf.data.cells import dense, with_cells
 from genclf.data.design import Design
 from genclf.data.labels import Labels
+from genclf.data.matrices import dense, with_cells
 from genclf.data.table import Matrix, Table
 from genclf.runtime.threads import spans
 

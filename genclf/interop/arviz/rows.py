@@ -3,14 +3,14 @@
 import numpy as np
 import xarray as xr
 
-from genclf.data.cells import dense
+from genclf.data.matrices import dense
 from genclf.data.probabilities import log_softmax
 from genclf.data.table import Table
 from genclf.inference.block_fit import BlockFit
 from genclf.inference.fit import Fit
 from genclf.inference.simulation import cells_given
-from genclf.interop.arviz_names import Names, Variables, dataset
-from genclf.interop.arviz_size import Size
+from genclf.interop.arviz.names import Names, Variables, dataset
+from genclf.interop.arviz.size import Size
 from genclf.likelihoods.base import Axes, Block
 from genclf.likelihoods.tracing import Fixed, Points, as_tensors, take
 from genclf.model import points_of

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 import torch
 
-from genclf.interop.model_file import Arrays
-from genclf.interop.model_file_functions import Function, Slots
-from genclf.interop.model_file_records import RECORDS
-from genclf.interop.model_file_values import VALUES, dtype_from, dtype_name, unstorable
+from genclf.interop.model_file.container import Arrays
+from genclf.interop.model_file.functions import Function, Slots
+from genclf.interop.model_file.records import RECORDS
+from genclf.interop.model_file.values import VALUES, dtype_from, dtype_name, unstorable
 
 _BY_TYPE = {form.of: form for form in (*VALUES, *RECORDS)}
 _BY_NAME = {form.name: form for form in (*VALUES, *RECORDS)}

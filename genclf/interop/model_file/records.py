@@ -14,7 +14,7 @@ from genclf.data.schema import Schema
 from genclf.inference.contract import Layout
 from genclf.inference.settings import MAP, NUTS, SVI, Plan
 from genclf.inference.target import Outcome
-from genclf.interop.model_file_values import Form, record
+from genclf.interop.model_file.values import Form, record
 from genclf.likelihoods.bernoulli import Bernoulli, BetaFlags
 from genclf.likelihoods.categorical import Categorical, DirichletTables
 from genclf.likelihoods.custom import ProbedLikelihood, PyroLikelihood, UserProgram

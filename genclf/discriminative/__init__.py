@@ -1,0 +1,1 @@
+"""Train and apply the layers of logistic regression and the MLP."""

@@ -1,0 +1,1 @@
+"""A fit as ArviZ's groups of draws."""
