@@ -38,7 +38,7 @@ _HOMES = {
     "load": "genclf.estimators.loading",
     "load_penguins": "genclf.data.datasets",
     "ConvergenceWarning": "sklearn.exceptions",
-    "UnseenCategoryWarning": "genclf.data.cells",
+    "UnseenCategoryWarning": "genclf.data.chunks",
 }
 __all__ = [*_HOMES]
 

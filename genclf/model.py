@@ -9,11 +9,12 @@ import pyro
 import torch
 from torch import Tensor
 
+from genclf.data.chunks import Unseen
 from genclf.data.columns import Levels
 from genclf.data.schema import Schema
 from genclf.data.table import Table
 from genclf.distributions.observed import ClassConditional
-from genclf.likelihoods.base import Axes, Block, Declaration, Unseen
+from genclf.likelihoods.base import Axes, Block, Declaration
 from genclf.likelihoods.label import Label, LabelPrior
 from genclf.likelihoods.tracing import Points, Prefixed
 from genclf.runtime.pyro_state import float64

@@ -9,7 +9,7 @@ import pandas as pd
 from genclf.analysis.folds import Split, Task, splits_of
 from genclf.analysis.scores import SMALLEST_PROBABILITY, Predictions, known_mean, standard_error
 from genclf.analysis.trials import Trial, Trials, named_models, uses_unlabeled
-from genclf.estimators.probabilistic import seed_from
+from genclf.runtime.arguments import seed_from
 from genclf.runtime.progress import progress_bar
 
 SCORES = (

@@ -5,12 +5,12 @@ from functools import partial
 import numpy as np
 
 from genclf.analysis import psis
+from genclf.data.chunks import Scorer, Unseen
 from genclf.data.table import Table
 from genclf.densities.mixtures import DrawAverage, log_sum_exp
 from genclf.inference.block_fit import BlockFit
 from genclf.inference.closed_form import Estimate
-from genclf.inference.fit import Fit, Scorer
-from genclf.likelihoods.base import Unseen
+from genclf.inference.fit import Fit
 
 
 def by_importance(

@@ -10,7 +10,7 @@ from sklearn.model_selection import GroupShuffleSplit
 from genclf.analysis.folds import Split, Task, splits_of
 from genclf.analysis.scores import known_mean
 from genclf.analysis.trials import Trials, named_models, uses_unlabeled
-from genclf.estimators.probabilistic import check_count, seed_from
+from genclf.runtime.arguments import check_count, seed_from
 from genclf.runtime.progress import progress_bar
 
 MAX_TEST_ROWS = 20_000

@@ -11,16 +11,17 @@ from sklearn.base import clone
 from genclf.analysis import psis
 from genclf.analysis.importance import block_by_importance, by_importance
 from genclf.analysis.subtraction import by_subtraction, deal
-from genclf.data.cells import UnseenCategoryWarning
+from genclf.data.chunks import UnseenCategoryWarning
 from genclf.data.columns import positions
 from genclf.data.probabilities import log_softmax
 from genclf.data.table import Table
 from genclf.densities.mixtures import DrawAverage
-from genclf.estimators.probabilistic import ProbabilisticClassifier, check_count
+from genclf.estimators.probabilistic import ProbabilisticClassifier
 from genclf.inference.block_fit import BlockFit
 from genclf.inference.fit import Fit, check_possible
 from genclf.likelihoods.program import Conjugate
 from genclf.likelihoods.tracing import n_points
+from genclf.runtime.arguments import check_count
 from genclf.runtime.progress import progress_bar
 
 _JOINT_DRAWS = 2000

@@ -4,11 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from genclf.data.chunks import Unseen
 from genclf.data.labels import Labels
 from genclf.data.table import Table
 from genclf.inference.block_fit import BlockFit
 from genclf.inference.closed_form import Estimate, solve
-from genclf.likelihoods.base import Block, Unseen
+from genclf.likelihoods.base import Block
 from genclf.likelihoods.gaussian import Gaussian
 from genclf.likelihoods.multivariate_normal import MultivariateNormal
 from genclf.runtime.threads import single_threaded

@@ -16,10 +16,6 @@ from genclf.data.matrices import stored, sum_of_squares, with_cells
 from genclf.data.table import Matrix, Table
 
 
-class UnseenCategoryWarning(UserWarning):
-    """A category that was not in the training rows was treated as a missing cell."""
-
-
 def refuse(
     is_bad: Callable[[np.ndarray], np.ndarray],
     values: Matrix,

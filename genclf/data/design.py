@@ -1,12 +1,12 @@
 """A raw table as a matrix: gaps filled and flagged, categories one-hot, words counted."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from genclf.data.cells import check_is_categorical, read_categories, read_words
+from genclf.data.chunks import Unseen
 from genclf.data.columns import Kind, Levels
 from genclf.data.matrices import by_cell, dense, stored, with_cells
 from genclf.data.scaling import learn_scaling, read_observed, row_chunks
@@ -65,24 +65,19 @@ class Design:
         """Whether a fit should hold all its standardised rows in memory."""
         return self.is_sparse or n_rows * self.width * np.dtype(dtype).itemsize <= MAX_KEPT_BYTES
 
-    def encode(self, table: Table) -> tuple[Matrix, dict[int, Any]]:
-        """The terms in the data's units, and an example for each column with an unseen category.
-
-        The matrix may be the user's own memory.
-        """
+    def encode(self, table: Table, unseen: Unseen) -> Matrix:
+        """The terms in the data's units. The matrix may be the user's own memory."""
         parts = self._numbers(table) if len(self.numbers) else []
-        unseen: dict[int, Any] = {}
         if len(self.categories):
-            one_hot, unseen = self._one_hot(table)
-            parts.append(one_hot)
+            parts.append(self._one_hot(table, unseen))
         for column, words in zip(self.texts.tolist(), self.vocabularies, strict=True):
             places = dict(zip(words, range(len(words)), strict=True))
             parts.append(read_words(table, column, places).counts)
         if len(parts) == 1:
-            return parts[0], unseen
+            return parts[0]
         if self.is_sparse:
-            return sparse.hstack([sparse.csr_array(part) for part in parts], format="csr"), unseen
-        return np.hstack([dense(part) for part in parts]), unseen
+            return sparse.hstack([sparse.csr_array(part) for part in parts], format="csr")
+        return np.hstack([dense(part) for part in parts])
 
     def standardise(self, terms: Matrix) -> Matrix:
         """Encoded terms on a common scale, for fitting."""
@@ -116,8 +111,9 @@ class Design:
             return [values, sparse.csr_array(shape) if self.is_sparse else np.zeros(shape)]
         return [values, missing[:, self.flagged]]
 
-    def _one_hot(self, table: Table) -> tuple[Matrix, dict[int, Any]]:
-        codes, unseen = read_categories(table, self.categories).among(self.levels)
+    def _one_hot(self, table: Table, unseen: Unseen) -> Matrix:
+        codes, examples = read_categories(table, self.categories).among(self.levels)
+        unseen |= {table.name(self.categories[place]): level for place, level in examples.items()}
         sizes = np.array([len(levels) for levels in self.levels])
         if_missing = [len(levels) - 1 if levels[-1] is None else -1 for levels in self.levels]
         codes = np.where(codes < 0, if_missing, codes)
@@ -125,8 +121,7 @@ class Design:
         places = (codes + sizes.cumsum() - sizes)[present]
         starts = np.append(0, present.sum(axis=1).cumsum())
         shape = (len(table), sizes.sum())
-        one_hot = sparse.csr_array((np.ones(len(places)), places, starts), shape=shape)
-        return one_hot, {int(self.categories[place]): level for place, level in unseen.items()}
+        return sparse.csr_array((np.ones(len(places)), places, starts), shape=shape)
 
 
 def learn_design(table: Table, weights: np.ndarray, declared: dict[int, Kind]) -> Design:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from genclf.data.columns import Kind
 from genclf.data.table import Table
 
 
@@ -61,6 +62,16 @@ class Schema:
                 f"X has {table.n_columns} features, but {owner} is expecting {self.n_columns} "
                 "features as input."
             )
+
+
+def declared_kinds(table: Table, X: Any, text: Any, categorical: Any) -> dict[int, Kind]:
+    """The kinds that a classifier's arguments overrule. A column in both is text."""
+    kinds: dict[int, Kind] = {}
+    if categorical is not None:
+        kinds |= dict.fromkeys(select_columns(categorical, table, X).tolist(), "category")
+    if text is not None:
+        kinds |= dict.fromkeys(select_columns(text, table, X).tolist(), "text")
+    return kinds
 
 
 def select_columns(selection: Any, table: Table, X: Any) -> np.ndarray:

@@ -2,7 +2,8 @@
 
 import warnings
 from contextlib import suppress
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Self
 
 import narwhals as nw
 import numpy as np
@@ -13,10 +14,30 @@ from sklearn.exceptions import DataConversionWarning
 from genclf.data.columns import Column, Levels, as_array, factorize, positions, unwrap
 from genclf.data.limits import MAX_CLASSES
 from genclf.data.table import from_tensor
+from genclf.data.weights import as_weights, check_some_weight
 
-_CONTINUOUS = (
-    "Bin a continuous target into classes, or convert the labels to strings if each is a class."
-)
+
+@dataclass(frozen=True)
+class Targets:
+    """The checked labels and weights of a whole table."""
+
+    codes: np.ndarray  # -1 where a row has no label
+    weights: np.ndarray | None
+    classes: Levels
+    dtype: np.dtype
+
+    @classmethod
+    def of(cls, y: Any, sample_weight: Any, n_rows: int, allow_missing: bool = False) -> Self:
+        y, weights = as_label_column(y, n_rows), as_weights(sample_weight, n_rows)
+        codes, classes = read_labels(y, range(n_rows), allow_missing)
+        labelled = codes >= 0
+        check_some_weight(labelled.sum() if weights is None else weights[labelled].sum())
+        check_is_classes(classes, np.bincount(codes[labelled]))
+        return cls(codes, weights, classes, label_dtype(y))
+
+    @property
+    def class_array(self) -> np.ndarray:
+        return class_array(self.classes, self.dtype)
 
 
 def as_label_column(y: Any, n_rows: int | None = None) -> Column:
@@ -120,7 +141,8 @@ def check_is_classes(classes: Levels, row_counts: np.ndarray, whole_table: bool 
     if (fractional and (len(classes) > 50 or singles > 0.1)) or (scattered and singles > 0.2):
         raise ValueError(
             f"Unknown label type: y looks continuous, with {len(classes):,} different numbers "
-            f"in {row_counts.sum():,.0f} rows. {_CONTINUOUS}"
+            f"in {row_counts.sum():,.0f} rows. Bin a continuous target into classes, or convert "
+            "the labels to strings if each is a class."
         )
 
 

@@ -66,7 +66,7 @@ class LogisticLoss:
         def read(rows: slice) -> _Chunk:
             part = labels[rows]
             own = part.codes * len(part.codes) + np.arange(len(part.codes))
-            terms, _ = design.encode(table[rows])
+            terms = design.encode(table[rows], {})
             if not is_raw:
                 terms = design.standardise(terms)
             return _Chunk(

@@ -43,7 +43,7 @@ class TrainingRows:
     def _read(self, table: Table) -> Matrix:
         design = self._design
         chunks = design.chunks(table)
-        parts = (design.standardise(design.encode(table[rows])[0]) for rows in chunks)
+        parts = (design.standardise(design.encode(table[rows], {})) for rows in chunks)
         if design.is_sparse:
             return sparse.vstack([part.astype(np.float32) for part in parts], format="csr")
         terms = np.empty((len(table), design.width), np.float32)

@@ -9,7 +9,7 @@ import numpy as np
 
 from genclf.data.cells import check_is_categorical
 from genclf.data.columns import Kind
-from genclf.data.schema import Schema, select_columns
+from genclf.data.schema import Schema, declared_kinds, select_columns
 from genclf.data.table import Table
 from genclf.likelihoods.base import Declaration, Likelihood
 from genclf.likelihoods.bernoulli import Bernoulli
@@ -72,9 +72,8 @@ def column_kinds(
 ) -> np.ndarray:
     """Each column's kind: as declared, or else as `otherwise` or its type says."""
     kinds = np.full(table.n_columns, otherwise, dtype="U8")
-    for kind, selection in (("category", categorical), ("text", text)):
-        if selection is not None:
-            kinds[select_columns(selection, table, X)] = kind
+    for column, kind in declared_kinds(table, X, text, categorical).items():
+        kinds[column] = kind
     undeclared = np.flatnonzero(kinds == "")
     kinds[undeclared] = table.kinds(undeclared)
     return kinds

@@ -1,40 +1,21 @@
 """What the discriminative classifiers share: raw tables in, layers, probabilities out."""
 
-import math
-import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from contextlib import nullcontext
-from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
 
-from genclf.data.cells import UnseenCategoryWarning
-from genclf.data.columns import Kind
 from genclf.data.design import Design, learn_design
 from genclf.data.labels import Labels
 from genclf.data.probabilities import log_softmax, softmax
-from genclf.data.schema import Schema, select_columns
+from genclf.data.schema import Schema, declared_kinds
 from genclf.data.table import Table, as_table
-from genclf.data.targets import (
-    as_label_column,
-    check_is_classes,
-    class_array,
-    label_dtype,
-    read_labels,
-)
-from genclf.data.weights import as_weights, check_some_weight
+from genclf.data.targets import Targets
 from genclf.discriminative.fit import DiscriminativeFit, Layer
 from genclf.estimators.base import Classifier
 from genclf.estimators.lazy import lazy_labels, lazy_per_class
-from genclf.runtime.threads import allowed_workers, map_in_order, single_threaded
-
-
-def check_setting(name: str, value: Any, least: float, whole: bool = False) -> None:
-    if not (isinstance(value, Integral if whole else Real) and least <= float(value) < math.inf):
-        kind = "a whole number" if whole else "a finite number"
-        raise ValueError(f"{name} must be {kind} of at least {least:g}, but is {value!r}.")
+from genclf.runtime.threads import allowed_workers, single_threaded
 
 
 class DiscriminativeClassifier(Classifier, ABC):
@@ -62,18 +43,13 @@ class DiscriminativeClassifier(Classifier, ABC):
         """Fit to a raw table. A row of weight zero is left out."""
         self._check_settings()
         table = as_table(X)
-        schema = Schema.of(table)
-        y = as_label_column(y, len(table))
-        codes, classes = read_labels(y, table.row_numbers)
-        check_is_classes(classes, np.bincount(codes))
-        declared = self._declared_kinds(table, X)
-
-        labels = Labels(codes, as_weights(sample_weight, len(table)), len(classes))
-        check_some_weight(labels.counts.sum())
+        schema, targets = Schema.of(table), Targets.of(y, sample_weight, len(table))
+        declared = declared_kinds(table, X, self.text, self.categorical)
+        labels = Labels(targets.codes, targets.weights, len(targets.classes))
         weighed = labels.counts > 0
         if labels.weights is not None and not labels.weights.all():
             kept = np.flatnonzero(labels.weights)
-            codes = (weighed.cumsum() - 1)[codes[kept]]
+            codes = (weighed.cumsum() - 1)[labels.codes[kept]]
             table, labels = table[kept], Labels(codes, labels.weights[kept], int(weighed.sum()))
 
         workers = allowed_workers()
@@ -84,7 +60,7 @@ class DiscriminativeClassifier(Classifier, ABC):
         layers[-1] = _for_all_classes(layers[-1], weighed)
         weights, biases = zip(*layers, strict=True)
         fit = DiscriminativeFit(design, weights, biases, n_iter)
-        self._keep(fit, schema, class_array(classes, label_dtype(y)))
+        self._keep(fit, schema, targets.class_array)
         return self
 
     def _keep(self, fit: DiscriminativeFit, schema: Schema, classes: np.ndarray) -> None:
@@ -96,17 +72,6 @@ class DiscriminativeClassifier(Classifier, ABC):
             for column, levels in zip(fit.design.categories, fit.design.levels, strict=True)
         }
         self._record(schema, classes)
-
-    def _declared_kinds(self, table: Table, X: Any) -> dict[int, Kind]:
-        def chosen(selection: Any) -> list[int]:
-            return [] if selection is None else select_columns(selection, table, X).tolist()
-
-        text, categorical = chosen(self.text), chosen(self.categorical)
-        if both := set(text) & set(categorical):
-            name = table.name(min(both))
-            raise ValueError(f"Column {name!r} is listed as text and as categorical. Choose one.")
-        declared: dict[int, Kind] = dict.fromkeys(text, "text")
-        return declared | dict.fromkeys(categorical, "category")
 
     @property
     def terms_(self) -> np.ndarray:
@@ -134,28 +99,8 @@ class DiscriminativeClassifier(Classifier, ABC):
         self, X: Any, finish: Callable[[np.ndarray], np.ndarray], per_class: bool = True
     ) -> np.ndarray:
         table = self._table(X)
-        fit, n_rows = self._fit, len(table)
-        out = np.empty((n_rows, len(self.classes_))) if per_class else np.empty(n_rows, np.intp)
-
-        def fill(rows: slice) -> dict[int, Any]:
-            scores, unseen = fit.scores(table[rows])
-            out[rows] = finish(scores)
-            return unseen
-
-        chunks = fit.design.chunks(table, max(map(len, fit.biases)), once=len(fit.weights) == 1)
-        unseen: dict[int, Any] = {}
-        # `map_in_order` keeps several chunks off the BLAS threads; a few rows never use them.
-        with single_threaded() if len(chunks) == 1 and n_rows > 16 else nullcontext():
-            for found in map_in_order(fill, chunks):
-                unseen = found | unseen
-        if unseen:
-            places = ", ".join(
-                f"column {self._schema.name(column)!r} (such as {level!r})"
-                for column, level in sorted(unseen.items())
-            )
-            message = f"Categories not seen in training count as missing: {places}."
-            warnings.warn(message, UnseenCategoryWarning, stacklevel=3)
-        return out
+        out = np.empty((len(table), len(self.classes_))) if per_class else np.empty(len(table), int)
+        return self._fit.map_rows(finish, table, out)
 
 
 def _for_all_classes(layer: Layer, weighed: np.ndarray) -> Layer:

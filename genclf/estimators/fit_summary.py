@@ -47,31 +47,30 @@ def summarise_fit(title: str, fit: Fit) -> FitSummary:
     lines = [
         f"{title}: {fit.class_weights.sum():,.10g} labelled rows, {n_parameters(fit):,} parameters",
         f"Classes: {_listed(counts)}",
-        *(
-            _block_lines(fit)
-            if isinstance(fit, BlockFit)
-            else [f"Fit: {_METHODS[fit.plan.engine_method]}"]
-        ),
     ]
+    if isinstance(fit, BlockFit):
+        lines += _block_lines(fit)
+    else:
+        lines.append(f"Fit: {_METHODS[fit.plan.engine_method]}")
     if fit.outcome and fit.outcome.diagnostics:
         figures = (f"{name} {value:.5g}" for name, value in fit.outcome.diagnostics.items())
         lines.append(f"Diagnostics: {', '.join(figures)}")
     lines += fit.outcome.problems if fit.outcome else ()
     table = _parameters(fit)
-    printed = (
-        table.groupby(table.index.str.split("[", n=1).str[0], sort=False).head(_PRINTED_PER_SITE)
-        if len(table)
-        else table
-    )
-    text = [*lines, "", printed.to_string(float_format="{:.4g}".format)] if len(table) else lines
-    if len(table) and len(printed) < n_parameters(fit):
-        text = [
-            *text,
-            f"{len(printed):,} of {n_parameters(fit):,} parameters shown; draws() has them all.",
-        ]
-    summary = FitSummary("\n".join(text))
+    summary = FitSummary("\n".join(lines + _table_lines(table, n_parameters(fit))))
     summary.lines, summary.parameters = lines, table
     return summary
+
+
+def _table_lines(table: pd.DataFrame, n_in_all: int) -> list[str]:
+    if table.empty:
+        return []
+    sites = table.index.str.split("[", n=1).str[0]
+    printed = table.groupby(sites, sort=False).head(_PRINTED_PER_SITE)
+    lines = ["", printed.to_string(float_format="{:.4g}".format)]
+    if len(printed) < n_in_all:
+        lines.append(f"{len(printed):,} of {n_in_all:,} parameters shown; draws() has them all.")
+    return lines
 
 
 def _listed(names: list[str]) -> str:
@@ -85,9 +84,8 @@ def _block_lines(fit: BlockFit) -> list[str]:
         block = estimate.block
         over = f" of {_listed(block.features)}" if block.features else ""
         method = f": {_METHODS[estimate.method]}" if block.axes else ""
-        lines.append(
-            f"Block {block.name}, {' '.join(repr(block.likelihood).split())}{over}{method}"
-        )
+        family = " ".join(str(block.likelihood).split())
+        lines.append(f"Block {block.name}, {family}{over}{method}")
     idle = [
         block.declaration.schema.name(column)
         for block in (*fit.model.blocks, *fit.model.idle_blocks)

@@ -14,7 +14,8 @@ from genclf.data.table import Table
 from genclf.discriminative.fit import Layer
 from genclf.discriminative.logistic_loss import LogisticLoss
 from genclf.discriminative.logistic_solver import minimise
-from genclf.estimators.discriminative import DiscriminativeClassifier, check_setting
+from genclf.estimators.discriminative import DiscriminativeClassifier
+from genclf.runtime.arguments import check_count, check_positive
 
 
 class LogisticRegression(DiscriminativeClassifier):
@@ -67,9 +68,9 @@ class LogisticRegression(DiscriminativeClassifier):
         return _as_reported(self._fit.biases[0])
 
     def _check_settings(self) -> None:
-        check_setting("alpha", self.alpha, 0)
-        check_setting("tol", self.tol, 0)
-        check_setting("max_iter", self.max_iter, 1, whole=True)
+        check_positive("alpha", self.alpha, or_zero=True)
+        check_positive("tol", self.tol, or_zero=True)
+        check_count("max_iter", self.max_iter)
 
     def _train(
         self, design: Design, table: Table, labels: Labels, workers: int

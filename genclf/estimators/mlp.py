@@ -14,7 +14,8 @@ from genclf.data.table import Table
 from genclf.discriminative.fit import Layer
 from genclf.discriminative.mlp_network import Network
 from genclf.discriminative.mlp_rows import TrainingRows
-from genclf.estimators.discriminative import DiscriminativeClassifier, check_setting
+from genclf.estimators.discriminative import DiscriminativeClassifier
+from genclf.runtime.arguments import check_count, check_positive
 from genclf.runtime.progress import progress_bar
 
 MAX_PARAMETERS = 2**27
@@ -78,12 +79,12 @@ class MLPClassifier(DiscriminativeClassifier):
 
     def _check_settings(self) -> None:
         for size in self._hidden_sizes():
-            check_setting("Each of hidden_layer_sizes", size, 1, whole=True)
-        check_setting("alpha", self.alpha, 0)
-        check_setting("max_epochs", self.max_epochs, 1, whole=True)
-        check_setting("learning_rate", self.learning_rate, 1e-12)
+            check_count("Each of hidden_layer_sizes", size)
+        check_positive("alpha", self.alpha, or_zero=True)
+        check_count("max_epochs", self.max_epochs)
+        check_positive("learning_rate", self.learning_rate)
         if self.batch_size != "auto":
-            check_setting('batch_size, if not "auto",', self.batch_size, 1, whole=True)
+            check_count('batch_size, if not "auto",', self.batch_size)
         if self.early_stopping not in (True, False):
             raise ValueError(f"early_stopping must be True or False, not {self.early_stopping!r}.")
 
@@ -152,7 +153,7 @@ def _generator(random_state: Any) -> np.random.Generator:
     if isinstance(random_state, np.random.RandomState):
         random_state = random_state.randint(2**31)
     if not (random_state is None or isinstance(random_state, np.random.Generator)):
-        check_setting("random_state, if not None or a generator,", random_state, 0, whole=True)
+        check_count("random_state, if not None or a generator,", random_state, least=0)
     return np.random.default_rng(random_state)
 
 

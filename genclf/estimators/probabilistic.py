@@ -2,13 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
 
+from genclf.data.chunks import Unseen, warn_of_unseen
 from genclf.data.columns import positions
 from genclf.data.probabilities import log_softmax, softmax
 from genclf.data.table import Table
@@ -16,10 +16,10 @@ from genclf.densities.mixtures import log_sum_exp
 from genclf.estimators.base import Classifier
 from genclf.estimators.fit_summary import FitSummary, summarise_fit
 from genclf.estimators.lazy import lazy_labels, lazy_per_class, lazy_per_row
-from genclf.inference.fit import Fit, check_possible, warn_of_unseen
+from genclf.inference.fit import Fit, check_possible
 from genclf.inference.uncertainty import credible_intervals
-from genclf.likelihoods.base import Unseen
 from genclf.likelihoods.tracing import as_tensors
+from genclf.runtime.arguments import check_count
 
 
 class ProbabilisticClassifier(Classifier, ABC):
@@ -47,6 +47,12 @@ class ProbabilisticClassifier(Classifier, ABC):
     @property
     def _class_sources(self) -> np.ndarray:
         return positions(tuple(self.classes_.tolist()), self._fit.classes)
+
+    @property
+    def _fitted_classes(self) -> np.ndarray:
+        """Those of `classes_` that have rows."""
+        has_all = len(self._fit.classes) == len(self.classes_)
+        return self.classes_ if has_all else self.classes_[self._class_sources >= 0]
 
     def _predict(
         self, X: Any, finish: Callable[[np.ndarray], np.ndarray], one_each: type | None = None
@@ -82,15 +88,13 @@ class ProbabilisticClassifier(Classifier, ABC):
         self._check_fitted()
         if costs is None:
             best = self._predict(X, lambda scores: scores.argmax(axis=1), np.int16)
-            return (
-                self.classes_[self._class_sources >= 0].take(best)
-                if len(self._fit.classes) < len(self.classes_)
-                else self.classes_.take(best)
-            )
+            return self._fitted_classes.take(best)
         matrix = self._cost_matrix(costs)[self._class_sources >= 0]
-        return self.classes_.take(
-            self._predict(X, lambda scores: (softmax(scores) @ matrix).argmin(axis=1), np.int16)
-        )
+
+        def cheapest(scores: np.ndarray) -> np.ndarray:
+            return (softmax(scores) @ matrix).argmin(axis=1)
+
+        return self.classes_.take(self._predict(X, cheapest, np.int16))
 
     def _cost_matrix(self, costs: Any) -> np.ndarray:
         classes = self.classes_.tolist()
@@ -139,7 +143,7 @@ class ProbabilisticClassifier(Classifier, ABC):
         """Rows as `model_` takes them: dense float64, categories as codes, NaN if missing."""
         unseen: Unseen = {}
         x = self._fit.encode(self._table(X), unseen)
-        warn_of_unseen(unseen)
+        warn_of_unseen(unseen, stacklevel=2)
         return x
 
     def draws(self, n: int = 1000) -> dict[str, torch.Tensor]:
@@ -171,15 +175,3 @@ class ProbabilisticClassifier(Classifier, ABC):
         if not self.__sklearn_is_fitted__():
             return super()._repr_mimebundle_(**kwargs)
         return {"text/plain": repr(self), "text/html": self.summary()._repr_html_()}
-
-
-def check_count(name: str, value: Any) -> None:
-    if not isinstance(value, Integral) or value < 1:
-        raise ValueError(f"{name} must be a whole number from 1, not {value!r}.")
-
-
-def seed_from(random_state: Any) -> int:
-    """A seed for the fit. NumPy's global generator is left alone."""
-    if isinstance(random_state, np.random.RandomState):
-        return int(random_state.randint(2**31))
-    return int(np.random.default_rng(random_state).integers(2**31))

@@ -3,21 +3,15 @@
 from collections.abc import Callable
 from typing import Any, Self
 
-import numpy as np
-
 from genclf.data.schema import Schema
 from genclf.data.table import as_table
 from genclf.data.targets import (
-    as_label_column,
-    check_is_classes,
-    class_array,
-    label_dtype,
-    read_labels,
+    Targets,
 )
-from genclf.data.weights import as_weights, check_some_weight
-from genclf.estimators.probabilistic import ProbabilisticClassifier, seed_from
+from genclf.estimators.probabilistic import ProbabilisticClassifier
 from genclf.inference.hand_written import RowFit, fit_rows
 from genclf.inference.settings import Inference, Plan
+from genclf.runtime.arguments import seed_from
 
 
 class PyroClassifier(ProbabilisticClassifier):
@@ -53,16 +47,10 @@ class PyroClassifier(ProbabilisticClassifier):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Check the model's contract on one trace, and infer its parameters."""
         table, plan = as_table(X), Plan.of(self.inference)
-        schema, y = Schema.of(table), as_label_column(y, len(table))
-        codes, classes = read_labels(y, table.row_numbers, allow_missing=self._uses_unlabeled())
-        weights = as_weights(1.0 if sample_weight is None else sample_weight, len(table))
-        assert weights is not None
-        check_some_weight(weights[codes >= 0].sum())
-        check_is_classes(classes, np.bincount(codes[codes >= 0]))
-        fit = fit_rows(
-            self.model, table, codes, weights, classes, plan, seed_from(self.random_state)
-        )
-        self._record(schema, class_array(classes, label_dtype(y)))
+        schema = Schema.of(table)
+        targets = Targets.of(y, sample_weight, len(table), self._uses_unlabeled())
+        fit = fit_rows(self.model, table, targets, plan, seed_from(self.random_state))
+        self._record(schema, targets.class_array)
         self._row_fit = fit
         return self
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from genclf.data.chunks import Scorer, Unseen
 from genclf.data.labels import Labels
 from genclf.data.table import Table
 from genclf.densities.mixtures import DrawAverage, log_sum_exp
@@ -15,12 +16,12 @@ from genclf.inference.block_target import BlockTarget
 from genclf.inference.closed_form import Estimate, check_has_exact_posterior, solve
 from genclf.inference.engines import run_engine, warn_once
 from genclf.inference.factorisation import factorises
-from genclf.inference.fit import PREDICTIVE_DRAWS, Fit, Scorer, for_prediction
+from genclf.inference.fit import PREDICTIVE_DRAWS, Fit, for_prediction
 from genclf.inference.semi_supervised import Unlabeled, expectation_maximisation
 from genclf.inference.settings import Plan
 from genclf.inference.target import Outcome, wanted_ess
 from genclf.inference.training_rows import check_block
-from genclf.likelihoods.base import Axes, Block, Unseen
+from genclf.likelihoods.base import Axes, Block
 from genclf.likelihoods.label import LabelPrior
 from genclf.likelihoods.program import Conjugate
 from genclf.likelihoods.tracing import Points, n_points

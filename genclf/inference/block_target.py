@@ -12,8 +12,8 @@ from genclf.distributions.observed import log_terms
 from genclf.inference.target import Target
 from genclf.likelihoods.base import Block
 from genclf.likelihoods.collapse import log_likelihood
-from genclf.likelihoods.custom import UserProgram
 from genclf.likelihoods.tracing import Points, n_points, probe
+from genclf.likelihoods.user_program import UserProgram
 from genclf.model import points_of, run
 from genclf.statistics.rows import Rows
 

@@ -6,9 +6,10 @@ import numpy as np
 import torch
 from scipy.linalg import solve_triangular
 
+from genclf.data.chunks import Unseen
 from genclf.data.table import Table
 from genclf.inference.block_fit import BlockFit
-from genclf.likelihoods.base import Block, Unseen
+from genclf.likelihoods.base import Block
 from genclf.likelihoods.multivariate_normal import NormalInverseWishart
 from genclf.statistics.gaps import Gaps
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
+from genclf.data.chunks import Unseen
 from genclf.data.table import Table
 from genclf.inference.block_fit import BlockFit
 from genclf.inference.closed_form import Estimate
-from genclf.likelihoods.base import Unseen
 
 MAX_EXPLAINED_CELLS = 2**28
 

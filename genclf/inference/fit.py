@@ -1,14 +1,12 @@
 """What every kind of fit can do, and the chunked pass that predicts from it."""
 
-import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import torch
 
-from genclf.data.cells import UnseenCategoryWarning
+from genclf.data.chunks import Scorer, Unseen, score_chunks
 from genclf.data.columns import Levels
 from genclf.data.labels import Labels
 from genclf.data.table import Table
@@ -16,15 +14,13 @@ from genclf.data.targets import class_indices
 from genclf.inference.settings import Plan
 from genclf.inference.target import Outcome, scarcity
 from genclf.inference.training_rows import check_class_counts, labelled
-from genclf.likelihoods.base import Axes, Unseen
+from genclf.likelihoods.base import Axes
 from genclf.likelihoods.tracing import Points, n_points, take
-from genclf.runtime.threads import map_in_order, spans
+from genclf.runtime.threads import spans
 
 PREDICTIVE_DRAWS = 2000
 _CHUNK_CELLS = 2**19
 _SAMPLED_CHUNK_ROWS = 256  # each row costs thousands of draws, so even a few are worth sharing out
-
-Scorer = Callable[[Table, Unseen], np.ndarray]
 
 
 class Fit(ABC):
@@ -83,23 +79,13 @@ class Fit(ABC):
         dtype: Any = np.float64,
     ) -> np.ndarray:
         """Score chunk by chunk into a (rows, *shape) array. A row needs `cells` of working room."""
-        result = np.empty((len(table), *shape), dtype=dtype)
-        unseen: Unseen = {}
-
-        def fill(rows: slice) -> None:
-            result[rows] = scorer(
-                table if rows.stop - rows.start == len(table) else table[rows], unseen
-            )
-
         per_row = max(table.cells_per_row, 3 * len(self.classes))
         n_rows = max(int(_CHUNK_CELLS / per_row), table.fewest_rows)
         n_rows = min(n_rows, 8 * _CHUNK_CELLS // max(cells, 1))
         if self.outcome and self.thread_safe and self.n_sampled > 1:
             n_rows = min(n_rows, _SAMPLED_CHUNK_ROWS)
-        for _ in map_in_order(fill, spans(len(table), n_rows), parallel=self.thread_safe):
-            pass
-        warn_of_unseen(unseen)
-        return result
+        out = np.empty((len(table), *shape), dtype=dtype)
+        return score_chunks(scorer, table, spans(len(table), n_rows), out, self.thread_safe)
 
 
 def thinned(points: Points, n_draws: int) -> Points:
@@ -121,10 +107,3 @@ def check_possible(log_joint: np.ndarray, table: Table) -> np.ndarray:
                 "to whatever it has not seen; use inference='auto' or 'map'."
             )
     return log_joint
-
-
-def warn_of_unseen(unseen: Unseen) -> None:
-    if unseen:
-        found = ", ".join(f"column {name!r} ({unseen[name]!r})" for name in sorted(unseen))
-        message = f"Categories unseen in training count as missing: {found}."
-        warnings.warn(message, UnseenCategoryWarning, stacklevel=5)

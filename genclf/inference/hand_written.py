@@ -1,4 +1,4 @@
-"""Fit a whole Pyro model, whose parameters may depend on the row. Labels are enumerated by Pyro."""
+"""Fit a whole Pyro model, whose parameters may depend on the row."""
 
 import math
 from collections.abc import Callable
@@ -9,93 +9,29 @@ from typing import Any
 import numpy as np
 import torch
 from pyro import poutine
-from pyro.infer import config_enumerate
-from pyro.poutine.enum_messenger import EnumMessenger
 from torch import Tensor
 
 from genclf.data.cells import read_numbers
+from genclf.data.chunks import Scorer, Unseen
 from genclf.data.columns import Levels
 from genclf.data.labels import Labels
 from genclf.data.matrices import dense
 from genclf.data.table import Table
+from genclf.data.targets import Targets
 from genclf.densities.mixtures import log_sum_exp
-from genclf.inference.contract import Layout, check_contract, check_new_rows
+from genclf.inference.contract import check_contract, check_new_rows
 from genclf.inference.engines import run_engine, warn_once
-from genclf.inference.fit import Fit, Scorer, for_prediction, thinned
+from genclf.inference.fit import Fit, for_prediction, thinned
+from genclf.inference.row_model import RowModel
 from genclf.inference.settings import Plan
 from genclf.inference.target import Outcome, Target, wanted_ess
 from genclf.inference.training_rows import check_features
-from genclf.likelihoods.base import Axes, Unseen
-from genclf.likelihoods.tracing import Fixed, Points, as_tensors, map_over, n_points, site_log_prob
-from genclf.runtime.pyro_state import float64, isolated
+from genclf.likelihoods.base import Axes
+from genclf.likelihoods.tracing import Fixed, Points, n_points
 from genclf.runtime.threads import spans
 from genclf.statistics.moments import Moments
 
 _PROBE_ROWS = 20
-
-
-class _Enumerate(EnumMessenger):
-    """Pyro's enumeration, kept from reading the `.data` of other sites, which vmap forbids."""
-
-    def _pyro_post_sample(self, site: dict[str, Any]) -> None:
-        self._value_dims[site["name"]] = {}
-        if "_enumerate_dim" in site["infer"]:
-            super()._pyro_post_sample(site)
-
-
-@dataclass(frozen=True)
-class RowModel:
-    function: Callable[..., Any]
-    layout: Layout
-
-    def __call__(self, x: Tensor, y: Tensor | None = None) -> Any:
-        with float64():
-            return self.function(x, y)
-
-    def row_terms(self, x: Tensor, y: Tensor | None) -> dict[str, tuple[Tensor, Any]]:
-        """Each row site's log density (*enumerated, rows) and enumeration axis.
-
-        Only the parameter sites are shown to outer handlers.
-        """
-        layout = self.layout
-        enumerated = _Enumerate(first_available_dim=-1 - layout.depth)(config_enumerate(self))
-        with poutine.block(hide=list(layout.row_sites)), Fixed({}) as seen:
-            enumerated(x, y)
-        terms = {}
-        for name in layout.row_sites:
-            site = seen.sites[name]
-            log_prob = site_log_prob(site)
-            log_prob = log_prob.reshape((1,) * (layout.depth - log_prob.ndim) + log_prob.shape)
-            others = [dim for dim in range(-layout.depth, 0) if dim != layout.row_dim]
-            axis = site["infer"].get("_enumerate_dim")
-            terms[name] = log_prob.sum(others) if others else log_prob, axis and axis + len(others)
-        return terms
-
-    def log_joint(self, x: Tensor, y: Tensor | None) -> Tensor:
-        """(rows,) given the labels, else (rows, classes). Other discrete latents are summed out."""
-        terms = self.row_terms(x, y)
-        total, taken = torch.zeros(()), set()
-        for name, (log_prob, axis) in terms.items():
-            if axis in taken:  # pyro.markov hands on the axis of a latent that nothing needs again
-                if axis == terms["y"][1]:
-                    raise ValueError(
-                        f"Site {name!r} reuses the axis of 'y'. Sample 'y' outside pyro.markov."
-                    )
-                total = total.logsumexp(axis, keepdim=True)
-            taken |= {axis} - {None}
-            total = total + log_prob
-        if y is not None:
-            return total.reshape(-1, len(x)).logsumexp(0)
-        total = total.movedim(terms["y"][1], -1)
-        return total.reshape(-1, len(x), total.shape[-1]).logsumexp(0)
-
-    def by_draw(self, points: Points, x: Tensor) -> np.ndarray:
-        def at(point: dict[str, Tensor]) -> Tensor:
-            with Fixed(point):
-                return self.log_joint(x, None)
-
-        with isolated():
-            return map_over(at, as_tensors(points), n_points(points)).transpose(0, 1).numpy()
 
 
 class RowTarget(Target):
@@ -117,13 +53,10 @@ class RowTarget(Target):
         with Fixed({}) as parameters:
             total = self.weights @ self.model.log_joint(self.x, self.y)
         if len(self.unlabeled):
-            with (
-                poutine.block(),
-                Fixed({name: site["value"] for name, site in parameters.sites.items()}),
-            ):
-                total = total + self.unlabeled_weights @ self.model.log_joint(
-                    self.unlabeled, None
-                ).logsumexp(-1)
+            point = {name: site["value"] for name, site in parameters.sites.items()}
+            with poutine.block(), Fixed(point):
+                marginal = self.model.log_joint(self.unlabeled, None).logsumexp(-1)
+            total = total + self.unlabeled_weights @ marginal
         return total
 
     def labelled_only(self) -> Target | None:
@@ -164,9 +97,8 @@ class RowFit(Fit):
     def log_joint(self, table: Table, unseen: Unseen, whole: bool = True) -> np.ndarray:
         points = for_prediction(self.outcome.points, self.class_weights)
         total = np.empty((len(table), len(self.classes)))
-        for rows in spans(
-            len(table), 2**22 // (n_points(points) * len(self.classes) * table.n_columns)
-        ):
+        cells_per_row = n_points(points) * len(self.classes) * table.n_columns
+        for rows in spans(len(table), 2**22 // cells_per_row):
             total[rows] = log_sum_exp(self._score(points, table[rows], unseen), axis=1)
         return total - math.log(n_points(points))
 
@@ -200,29 +132,24 @@ class RowFit(Fit):
 
 
 def as_tensor(table: Table) -> Tensor:
-    return torch.from_numpy(
-        np.array(dense(read_numbers(table, np.arange(table.n_columns))), order="C")
-    )
+    values = dense(read_numbers(table, np.arange(table.n_columns)))
+    return torch.from_numpy(np.array(values, order="C"))
 
 
 def fit_rows(
-    function: Callable[..., Any],
-    table: Table,
-    codes: np.ndarray,
-    weights: np.ndarray,
-    classes: Levels,
-    plan: Plan,
-    seed: int,
+    function: Callable[..., Any], table: Table, targets: Targets, plan: Plan, seed: int
 ) -> RowFit:
     if plan.engine is None:
         raise ValueError("A hand-written model has no exact posterior. Use inference='auto'.")
+    codes, classes, cells = targets.codes, targets.classes, as_tensor(table)
+    weights = np.ones(len(table)) if targets.weights is None else targets.weights
     kept = torch.from_numpy(weights > 0)
-    x, y = as_tensor(table)[kept], torch.tensor(codes)[kept]
+    x, y = cells[kept], torch.tensor(codes)[kept]
     features = [table.name(column) for column in range(table.n_columns)]
     layout, axes = check_contract(function, x[y >= 0], y[y >= 0], classes, features)
     model = RowModel(function, layout)
     outcome = run_engine(RowTarget(model, x, y, torch.tensor(weights)[kept]), plan, seed)
     warn_once(outcome.problems)
     labels = Labels(codes.clip(min=0), weights * (codes >= 0), len(classes))
-    moments = Moments.of(as_tensor(table).numpy(), labels)
+    moments = Moments.of(cells.numpy(), labels)
     return RowFit(model, classes, labels.counts, plan, seed, outcome, axes, moments)

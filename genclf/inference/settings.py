@@ -1,12 +1,11 @@
 """The values that `inference=` takes."""
 
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Any
 
 from sklearn.base import BaseEstimator
 
-from genclf.likelihoods.base import check_positive
+from genclf.runtime.arguments import check_count, check_positive
 
 
 class MAP(BaseEstimator):
@@ -113,10 +112,8 @@ _NAMED = {
 def _check(engine: Engine) -> None:
     for name, value in vars(engine).items():
         if name in ("learning_rate", "target_accept"):
-            check_positive(engine, **{name: value})
+            check_positive(name, value)
             if value >= 1:
                 raise ValueError(f"{name} must be between 0 and 1, not {value!r}.")
         elif name != "optimize" and not (value is None and isinstance(engine, NUTS)):
-            least = 0 if name == "warmup" else 1
-            if not isinstance(value, Integral) or value < least:
-                raise ValueError(f"{name} must be a whole number from {least}, not {value!r}.")
+            check_count(name, value, least=0 if name == "warmup" else 1)

@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
+from genclf.data.chunks import Unseen
 from genclf.data.probabilities import softmax
 from genclf.data.table import Table
 from genclf.inference.fit import Fit
-from genclf.likelihoods.base import Unseen
 
 _DRAW_CELLS = 2**25
 _FEWEST_DRAWS = 40

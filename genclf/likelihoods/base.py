@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -14,6 +13,7 @@ import torch
 from sklearn.base import BaseEstimator
 
 from genclf.data.cells import Coded, read_categories, read_numbers, refuse
+from genclf.data.chunks import Unseen
 from genclf.data.columns import Kind, Levels
 from genclf.data.labels import Labels
 from genclf.data.matrices import dense, sum_of_squares
@@ -22,7 +22,6 @@ from genclf.data.table import Matrix, Table
 from genclf.likelihoods.program import Degenerate, Program
 from genclf.statistics.base import Statistics
 
-Unseen = dict[str, Any]  # column name -> a category that training did not have
 Axes = dict[str, tuple[tuple[str, Any], ...]]  # site -> (name, labels) of each axis
 
 CLASS_AXIS = ("class", None)
@@ -214,14 +213,6 @@ class Block:
             where += "" if error.label is None else f", class {classes[error.label]!r}"
             where += "" if error.feature is None else f", feature {self.features[error.feature]!r}"
             raise ValueError(f"{where}: {error.problem}. {error.remedy}") from None
-
-
-def check_positive(owner: object, **settings: Any) -> None:
-    for name, value in settings.items():
-        if not isinstance(value, Real) or not 0 < float(value) < math.inf:
-            raise ValueError(
-                f"{type(owner).__name__}'s {name} must be a positive number, not {value!r}."
-            )
 
 
 def _check_same_type(name: str, found: Levels, known: Levels) -> None:

@@ -4,9 +4,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from genclf.likelihoods.base import Likelihood, check_positive
+from genclf.likelihoods.base import Likelihood
 from genclf.likelihoods.default_prior import TABLE_CONCENTRATION
 from genclf.likelihoods.program import USE_A_PRIOR, Degenerate
+from genclf.runtime.arguments import check_positive
 
 ON_THE_BOUNDARY = (
     "the MAP is on the boundary, with a probability of zero",
@@ -21,7 +22,7 @@ class Smoothed(Likelihood):
 
     def prepared(self, n_classes: Callable[[], int], n_features: int) -> Likelihood:
         if not self.has_data_scaled_prior:
-            check_positive(self, concentration=self.concentration)
+            check_positive("concentration", self.concentration)
         return self
 
 

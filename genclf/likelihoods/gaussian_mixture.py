@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -20,6 +19,7 @@ from genclf.likelihoods.base import CLASS_AXIS, Axes, Block, Declaration, Likeli
 from genclf.likelihoods.multivariate_normal import MultivariateNormal
 from genclf.likelihoods.program import Program, as_classes, tensors
 from genclf.likelihoods.tracing import Points
+from genclf.runtime.arguments import check_count
 from genclf.statistics.moments import Moments
 from genclf.statistics.rows import Rows
 from genclf.statistics.scatter import Scatter, check_covariance_size
@@ -100,10 +100,7 @@ class GaussianMixture(Likelihood):
         self.n_components = n_components
 
     def prepared(self, n_classes: Callable[[], int], n_features: int) -> Likelihood:
-        if not isinstance(self.n_components, Integral) or self.n_components < 1:
-            raise ValueError(
-                f"n_components must be a whole number from 1, not {self.n_components!r}."
-            )
+        check_count("n_components", self.n_components)
         check_covariance_size(n_classes() * self.n_components, n_features)
         return self
 

@@ -106,15 +106,11 @@ class Label(Likelihood):
         self.label_prior = label_prior
         self.classes = classes
 
-    def __repr__(self, N_CHAR_MAX: int = 700) -> str:
+    def __str__(self) -> str:
         prior = self.label_prior
-        return (
-            "fixed"
-            if isinstance(prior, Mapping)
-            else prior
-            if isinstance(prior, str)
-            else f"Dirichlet({prior:g})"
-        )
+        if isinstance(prior, Mapping):
+            return "fixed"
+        return prior if isinstance(prior, str) else f"Dirichlet({prior:g})"
 
     def numbers(self, table: Table, columns: np.ndarray) -> Matrix:
         return np.empty((len(table), 0))
@@ -132,9 +128,7 @@ class Label(Likelihood):
         if isinstance(prior, Mapping):
             if lacking := [label for label in self.classes if label not in prior]:
                 raise ValueError(f"label_prior has no probability for class {lacking[0]!r}.")
-            program = FixedLabel(
-                np.array([prior[label] for label in self.classes], dtype=np.float64)
-            )
+            program = FixedLabel(np.array([float(prior[label]) for label in self.classes]))
             if not program.weights.any():
                 raise ValueError("label_prior gives probability 0 to every class that has rows.")
         elif prior == "empirical":

@@ -11,10 +11,11 @@ import pyro.distributions as dist
 from genclf.data.labels import Labels
 from genclf.densities.base import Density
 from genclf.densities.diagonal import DiagonalStudentT
-from genclf.likelihoods.base import CLASS_AXIS, Axes, Block, Declaration, Likelihood, check_positive
+from genclf.likelihoods.base import CLASS_AXIS, Axes, Block, Declaration, Likelihood
 from genclf.likelihoods.normal import Normal, NormalInverseGamma
 from genclf.likelihoods.program import Program, as_classes
 from genclf.likelihoods.tracing import Points
+from genclf.runtime.arguments import check_positive
 from genclf.statistics.moments import Moments
 from genclf.statistics.rows import Rows
 
@@ -53,7 +54,7 @@ class StudentT(Likelihood):
         self.df = df
 
     def prepared(self, n_classes: Callable[[], int], n_features: int) -> Likelihood:
-        check_positive(self, df=self.df)
+        check_positive("df", self.df)
         return self
 
     def reduce(self, cells: np.ndarray, labels: Labels) -> Rows:

@@ -16,7 +16,7 @@ def learn(X, declared=None, weights=None):
 
 
 def standardised(design, X):
-    return dense(design.standardise(design.encode(as_table(X))[0]))
+    return dense(design.standardise(design.encode(as_table(X), {})))
 
 
 def test_each_kind_of_column_becomes_its_terms():
@@ -29,7 +29,7 @@ def test_each_kind_of_column_becomes_its_terms():
         }
     )
     design = learn(frame, {2: "text"})
-    terms, unseen = design.encode(as_table(frame))
+    terms = design.encode(as_table(frame), unseen := {})
     assert sparse.issparse(terms)
     assert unseen == {}
     assert dict(zip(design.term_names(list(frame)), terms.toarray().T.tolist(), strict=True)) == {
@@ -65,14 +65,14 @@ def test_a_wide_sparse_matrix_stays_sparse_and_its_ones_stay_ones():
     X = sparse.random_array((200, 500), density=0.02, format="csr", rng=0)
     X.data[:] = 1
     design = learn(X)
-    terms = design.standardise(design.encode(as_table(X))[0])
+    terms = design.standardise(design.encode(as_table(X), {}))
     assert terms.nnz == X.nnz
     assert_allclose(terms.data, 1)
 
 
 def test_many_levels_are_one_hot_sparsely():
     frame = pd.DataFrame({"town": [f"town {i % 300}" for i in range(900)]})
-    terms, _ = learn(frame).encode(as_table(frame))
+    terms = learn(frame).encode(as_table(frame), {})
     assert (terms.shape, terms.nnz) == ((900, 300), 900)
 
 

@@ -17,7 +17,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils import estimator_checks
 
 from genclf.data import design
-from genclf.data.cells import UnseenCategoryWarning
+from genclf.data.chunks import UnseenCategoryWarning
 from genclf.data.datasets import load_penguins
 from genclf.estimators.logistic import LogisticRegression
 from genclf.estimators.mlp import MLPClassifier
@@ -159,6 +159,12 @@ def test_huge_values_give_the_limit_and_spoil_no_other_row(make, form, n_classes
     assert_allclose(near, model.predict_proba(X * 1e-9))
     assert_array_equal(farther, [far, far])
     assert not np.isnan(model.predict_log_proba(rows)).any()
+
+
+def test_a_column_listed_as_text_and_as_categorical_is_text(make):
+    X = pd.DataFrame({"body": ["win now", "see you"] * 5, "code": [1, 2] * 5})
+    model = make(text=["body"], categorical=slice(None)).fit(X, [0, 1] * 5)
+    assert model.feature_kinds_ == {"body": "text", "code": "category"}
 
 
 def test_bad_input_is_named_and_leaves_the_fit_as_it_was(make):

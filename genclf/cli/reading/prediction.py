@@ -11,7 +11,7 @@ from genclf.cli.reading import cells as spelling
 from genclf.cli.reading.source import find_column, read_ahead
 from genclf.cli.reading.survey import Survey
 from genclf.cli.reading.table import Column, Table, Watch, open_source, settle_decimals, unwatched
-from genclf.data.cells import UnseenCategoryWarning
+from genclf.data.chunks import UnseenCategoryWarning
 
 
 def read_for_prediction(

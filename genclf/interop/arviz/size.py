@@ -1,11 +1,11 @@
 """How many draws an export to ArviZ holds, within its memory bound."""
 
 from dataclasses import dataclass
-from numbers import Integral
 
 from genclf.inference.fit import Fit
 from genclf.inference.settings import SVI
 from genclf.inference.uncertainty import n_parameters
+from genclf.runtime.arguments import check_count
 
 USUAL_BYTES = 2**28  # unless that leaves too few draws, or the user asks for more
 MAX_BYTES = 2**30
@@ -48,8 +48,8 @@ class Size:
 
 def _wanted(fit: Fit, draws: int | None) -> tuple[int, int]:
     """The chains, and the draws of all of them, if memory were free. No draw is ever repeated."""
-    if draws is not None and (not isinstance(draws, Integral) or draws < 1):
-        raise ValueError(f"draws must be a whole number from 1, not {draws!r}.")
+    if draws is not None:
+        check_count("draws", draws)
     if fit.plan.is_point:
         return 1, 1
     if fit.outcome and fit.outcome.sample_stats:

@@ -9,14 +9,16 @@ from genclf.data.schema import Schema
 from genclf.densities.mixtures import DrawAverage
 from genclf.inference.block_fit import BlockFit, from_points
 from genclf.inference.closed_form import Estimate
-from genclf.inference.hand_written import RowFit, RowModel
+from genclf.inference.hand_written import RowFit
+from genclf.inference.row_model import RowModel
 from genclf.inference.settings import Plan
 from genclf.interop.model_file.functions import check_sites, trying
 from genclf.likelihoods.base import Block, Declaration
-from genclf.likelihoods.custom import ProbedLikelihood, PyroLikelihood, UserProgram
+from genclf.likelihoods.custom import PyroLikelihood
 from genclf.likelihoods.label import Label, LabelPrior
 from genclf.likelihoods.text import Text, TextBlock
 from genclf.likelihoods.tracing import probe
+from genclf.likelihoods.user_program import UserProgram
 from genclf.model import LABEL, Model
 
 Section = dict[str, Any]
@@ -25,7 +27,7 @@ Section = dict[str, Any]
 def declaration_section(declaration: Declaration) -> Section:
     likelihood = declaration.likelihood
     section = {"name": declaration.name, "likelihood": likelihood, "columns": declaration.columns}
-    if isinstance(likelihood, ProbedLikelihood):
+    if isinstance(likelihood, PyroLikelihood):
         section["returns"] = _returned(likelihood)
     return section
 

@@ -17,7 +17,7 @@ from genclf.inference.target import Outcome
 from genclf.interop.model_file.values import Form, record
 from genclf.likelihoods.bernoulli import Bernoulli, BetaFlags
 from genclf.likelihoods.categorical import Categorical, DirichletTables
-from genclf.likelihoods.custom import ProbedLikelihood, PyroLikelihood, UserProgram
+from genclf.likelihoods.custom import PyroLikelihood
 from genclf.likelihoods.gaussian_mixture import Clusters, GaussianMixture
 from genclf.likelihoods.joint_categorical import DirichletJoint, JointCategorical
 from genclf.likelihoods.label import DirichletLabel, FixedLabel
@@ -29,6 +29,7 @@ from genclf.likelihoods.poisson import GammaRates, Poisson
 from genclf.likelihoods.priors import GammaPrior, GaussianPrior
 from genclf.likelihoods.student_t import HeavyTails, StudentT
 from genclf.likelihoods.text import Text
+from genclf.likelihoods.user_program import UserProgram
 from genclf.statistics.moments import Moments
 from genclf.statistics.rows import Rows
 from genclf.statistics.scatter import Scatter
@@ -69,7 +70,6 @@ _SETTINGS = (
     record("StudentT", StudentT, "df"),
     record("GaussianMixture", GaussianMixture, "n_components"),
     record("PyroLikelihood", PyroLikelihood, "fn"),
-    Form("PyroLikelihood", ProbedLikelihood, lambda probed: {"fn": probed.fn}, PyroLikelihood),
     record("GaussianPrior", GaussianPrior, "mean kappa df scale"),
     record("GammaPrior", GammaPrior, "shape rate"),
     record("MAP", MAP, "optimize max_steps"),
