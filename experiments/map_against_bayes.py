@@ -47,9 +47,8 @@ def summarise(results: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
 
 def plot(means: pd.DataFrame) -> None:
     figure, axes = panels(len(SCORES), len(KINDS), sharex=True, sharey="row")
-    for row, (score, title) in zip(
-        np.reshape(axes, (len(SCORES), -1)), SCORES.items(), strict=True
-    ):
+    rows = np.reshape(axes, (len(SCORES), -1))
+    for row, (score, title) in zip(rows, SCORES.items(), strict=True):
         row[0].set_ylabel(title)
         for ax, kind in zip(row, KINDS, strict=True):
             for inference, style in zip(INFERENCES, ("s--", "o-"), strict=True):

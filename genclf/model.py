@@ -42,9 +42,8 @@ class Model:
         return y
 
     def __repr__(self) -> str:
-        return (
-            f"<Pyro model of {len(self.classes)} classes: {', '.join(b.name for b in self.blocks)}>"
-        )
+        names = ", ".join(block.name for block in self.blocks)
+        return f"<Pyro model of {len(self.classes)} classes: {names}>"
 
     @classmethod
     def bind(

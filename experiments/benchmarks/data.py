@@ -12,10 +12,8 @@ def gaussian(
     rng = np.random.default_rng(seed)
     y = rng.permutation(np.arange(n_rows) % n_classes)
     X = rng.standard_normal((n_rows, width))
-    means, spreads = (
-        rng.normal(size=(n_classes, width)) * 2 / width**0.5,
-        rng.uniform(0.9, 1.1, (n_classes, width)),
-    )
+    means = rng.normal(size=(n_classes, width)) * 2 / width**0.5
+    spreads = rng.uniform(0.9, 1.1, (n_classes, width))
     for start in range(0, n_rows, 10_000):
         rows = slice(start, start + 10_000)
         X[rows] = X[rows] * spreads[y[rows]] + means[y[rows]]

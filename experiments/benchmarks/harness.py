@@ -61,11 +61,8 @@ def milliseconds(duration: float) -> str:
 def _one_read(X: Any) -> float:
     cells = X.data if sparse.issparse(X) else X
     if not isinstance(cells, np.ndarray):
-        cells = (
-            pd.DataFrame(X.to_numpy() if not isinstance(X, pd.DataFrame) else X)
-            .select_dtypes("number")
-            .to_numpy()
-        )
+        frame = X if isinstance(X, pd.DataFrame) else pd.DataFrame(X.to_numpy())
+        cells = frame.select_dtypes("number").to_numpy()
     return seconds(cells.ravel(order="K").max, 0.2)
 
 

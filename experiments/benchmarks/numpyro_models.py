@@ -49,9 +49,8 @@ def on_statistics(X: np.ndarray, y: np.ndarray, seed: int) -> dict[str, np.ndarr
     def model() -> None:
         loc, root = _parameters(*mean.shape)
         columns = jnp.concatenate([spread, (mean - loc)[..., None]], axis=-1)
-        squares = jnp.square(jax.scipy.linalg.solve_triangular(root, columns, lower=True)).sum(
-            (1, 2)
-        )
+        white = jax.scipy.linalg.solve_triangular(root, columns, lower=True)
+        squares = jnp.square(white).sum((1, 2))
         log_det = jnp.log(jnp.diagonal(root, axis1=1, axis2=2)).sum(1)
         numpyro.factor("x", -(count * (squares / 2 + log_det)).sum())
 

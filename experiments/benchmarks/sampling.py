@@ -55,9 +55,8 @@ def with_numpyro(name: str, X: np.ndarray, y: np.ndarray, seed: int) -> tuple[fl
 
 def one_run(library: str, name: str, n_rows: int, width: int, seed: int) -> list[float]:
     X, y = data.gaussian(n_rows, width, 3, seed)
-    duration, draws, predicting = (with_genclf if library == "genclf" else with_numpyro)(
-        name, X, y, seed
-    )
+    sample = with_genclf if library == "genclf" else with_numpyro
+    duration, draws, predicting = sample(name, X, y, seed)
     import arviz as az
 
     cells = np.concatenate(

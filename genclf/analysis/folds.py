@@ -112,9 +112,8 @@ def _stratified_folds(task: Task, n_folds: int, seed: int) -> list[Split]:
         with warnings.catch_warnings():
             # A rare class is spread over as many folds as it has rows, which is all it needs.
             warnings.filterwarnings("ignore", "The least populated class")
-            return list(
-                splitter(n_folds, shuffle=True, random_state=seed).split(codes, codes, groups)
-            )
+            folds = splitter(n_folds, shuffle=True, random_state=seed)
+            return list(folds.split(codes, codes, groups))
     # scikit-learn will not stratify when every class has fewer rows than there are folds.
     if groups is not None:
         return list(GroupKFold(n_folds, shuffle=True, random_state=seed).split(codes, None, groups))

@@ -24,18 +24,15 @@ def by_importance(
 
     def of_chunk(chunk: Table, unseen: Unseen) -> np.ndarray:
         terms = scorer(chunk, unseen).reshape(len(chunk), n_draws, n_classes, n_terms)
-        own = terms[
-            np.arange(len(chunk)), :, codes[chunk.row_numbers.start : chunk.row_numbers.stop]
-        ]
+        labels = codes[chunk.row_numbers.start : chunk.row_numbers.stop]
+        own = terms[np.arange(len(chunk)), :, labels]
         log_weights, shape = psis.smooth(-own.transpose(0, 2, 1))
-        evidence = log_sum_exp(terms + log_weights.transpose(0, 2, 1)[:, :, None], axis=1).sum(
-            axis=2
-        )
+        weighted = terms + log_weights.transpose(0, 2, 1)[:, :, None]
+        evidence = log_sum_exp(weighted, axis=1).sum(axis=2)
         return np.column_stack([evidence, shape.max(axis=1)])
 
-    both = fit.map_rows(
-        of_chunk, table, (n_classes + 1,), cells=4 * n_draws * (n_classes + 3) * n_terms
-    )
+    cells = 4 * n_draws * (n_classes + 3) * n_terms
+    both = fit.map_rows(of_chunk, table, (n_classes + 1,), cells=cells)
     return both[:, :-1], both[:, -1]
 
 

@@ -55,23 +55,18 @@ class LooResult:
     @property
     def log_loss_se(self) -> float:
         scores = self.log_score[~np.isnan(self.log_score)]
-        return (
-            float(scores.std() / np.sqrt(max(len(scores) - 1, 1)))
-            if np.isfinite(scores).all()
-            else np.nan
-        )
+        if not np.isfinite(scores).all():
+            return np.nan
+        return float(scores.std() / np.sqrt(max(len(scores) - 1, 1)))
 
     def _figures(self) -> dict[str, Any]:
         figures = {
             name: float(f"{getattr(self, name):.4g}")
             for name in ("log_loss", "log_loss_se", "error")
         }
-        shape = (
-            {}
-            if self.pareto_k is None
-            else {"max_pareto_k": round(float(np.nanmax(self.pareto_k)), 2)}
-        )
-        return {"method": self.method, **figures, **shape, "rows_refitted": len(self.refitted)}
+        if self.pareto_k is not None:
+            figures["max_pareto_k"] = round(float(np.nanmax(self.pareto_k)), 2)
+        return {"method": self.method, **figures, "rows_refitted": len(self.refitted)}
 
     def __repr__(self) -> str:
         figures = ", ".join(f"{name}={value!r}" for name, value in self._figures().items())
@@ -130,10 +125,9 @@ def _without_refits(
         if fit.plan.is_point or fit.outcome is None:
             return refits
         points = fit.draws(min(fit.n_sampled, _JOINT_DRAWS))
-        log_joint, shape = by_importance(
-            fit, fit.by_draw(points), n_points(points), 1, table, codes
-        )
-        return "psis", log_joint, shape, ~(shape <= psis.reliable_below(n_points(points)))
+        scorer, n_draws = fit.by_draw(points), n_points(points)
+        log_joint, shape = by_importance(fit, scorer, n_draws, 1, table, codes)
+        return "psis", log_joint, shape, ~(shape <= psis.reliable_below(n_draws))
 
     sampled = [each for each in fit.estimates if isinstance(each.density, DrawAverage)]
     closed = [each for each in fit.estimates if not isinstance(each.density, DrawAverage)]

@@ -6,7 +6,7 @@ import numpy as np
 
 from genclf.data.chunks import Unseen
 from genclf.data.labels import Labels
-from genclf.data.table import Table
+from genclf.data.table import Matrix, Table
 from genclf.inference.block_fit import BlockFit
 from genclf.inference.closed_form import Estimate, solve
 from genclf.likelihoods.base import Block
@@ -54,9 +54,8 @@ def by_subtraction(
     with single_threaded():
         for fold in deal(rows[~alone], codes, _FOLDS if rebuilds else 1):
             prior = _without(fold, block, table, codes, n_classes) if rebuilds else block
-            evidence[fold] = _take_out(
-                fit, _given_all_rows(prior, block), None, table[fold], codes[fold]
-            )
+            rebuilt = _given_all_rows(prior, block)
+            evidence[fold] = _take_out(fit, rebuilt, None, table[fold], codes[fold])
         for fold in deal(rows[alone], codes, affordable if alone.sum() <= affordable else _FOLDS):
             rest = _without(fold, block, table, codes, n_classes)
             if rest.program:
@@ -86,10 +85,8 @@ def _given_all_rows(prior: Block, whole: Block) -> Block:
     """One block's prior, with the other's statistics for the same features."""
     if len(prior.columns) == len(whole.columns):
         return replace(prior, statistics=whole.statistics)
-    return replace(
-        prior,
-        statistics=whole.statistics.select(np.flatnonzero(np.isin(whole.columns, prior.columns))),
-    )
+    features = np.flatnonzero(np.isin(whole.columns, prior.columns))
+    return replace(prior, statistics=whole.statistics.select(features))
 
 
 def _take_out(
@@ -103,13 +100,13 @@ def _take_out(
 
     def of_chunk(chunk: Table, unseen: Unseen) -> np.ndarray:
         own = codes[chunk.row_numbers.start : chunk.row_numbers.stop]
-        return block.score(
-            lambda values: posterior.leave_out(
+
+        def left_out(values: Matrix) -> np.ndarray:
+            return posterior.leave_out(
                 block.likelihood.as_new(block, values), own, fit.plan.is_point
-            ),
-            chunk,
-            unseen,
-        )
+            )
+
+        return block.score(left_out, chunk, unseen)
 
     with block.explaining(fit.classes):
         return fit.map_rows(of_chunk, rows, (len(fit.classes),))

@@ -117,9 +117,8 @@ class Trials:
 
     def warn(self, stacklevel: int) -> None:
         for (warning, _), message in zip(self._caught.values(), self.messages, strict=True):
-            named = type(warning).__new__(
-                type(warning), message
-            )  # __init__ may want other arguments
+            kind = type(warning)
+            named = kind.__new__(kind, message)  # __init__ may want other arguments
             vars(named).update(vars(warning))
             warnings.warn(named, stacklevel=stacklevel + 1)
 

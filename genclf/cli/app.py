@@ -1,6 +1,7 @@
 """The commands and their options."""
 
 import os
+import re
 import sys
 import warnings
 from collections.abc import Sequence
@@ -128,11 +129,16 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except Exception as error:
         if os.environ.get("GENCLF_TRACEBACK"):
             raise
-        print("Error:", " ".join(_describe(error).split()), file=sys.stderr)
+        print("Error:", _as_line(_describe(error)), file=sys.stderr)
         return getattr(error, "exit_code", 1)
     for message in dict.fromkeys(str(warning.message) for warning in caught):
-        print("Warning:", " ".join(message.split()), file=sys.stderr)
+        print("Warning:", _as_line(message), file=sys.stderr)
     return status or 0
+
+
+def _as_line(message: str) -> str:
+    """The library's advice names an argument, which here is an option."""
+    return re.sub(r"\binference='(\w+)'", r"--inference \1", " ".join(message.split()))
 
 
 def _describe(error: Exception) -> str:

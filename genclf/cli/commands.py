@@ -46,7 +46,7 @@ def compare(
     report: Path | None,
 ) -> None:
     check_destination(report, file)
-    with display.progress_bar() as watch:
+    with display.watching_passes() as watch:
         data = reading.of(file, target, watch)
         X, y = data.whole()
     if not chosen:
@@ -66,7 +66,7 @@ def fit(
     if model not in models.GENERATIVE and inference is not Inference.auto:
         raise ValueError(f"--inference applies to nb, lda, qda and joint, not to {model}.")
     check_destination(out, file)
-    with display.progress_bar() as watch:
+    with display.watching_passes() as watch:
         data = reading.of(file, target, watch)
         classifier = models.build(model, inference, **data.declared)
         if model in models.GENERATIVE:
@@ -89,7 +89,7 @@ def predict(model: Path, file: Path, out: Path | None, decimal: str | None) -> N
         )
     kinds = classifier.feature_kinds_
     categories = classifier.categories_ if "category" in kinds.values() else {}
-    with whole_or_nothing(out) as scratch, display.progress_bar() as watch:
+    with whole_or_nothing(out) as scratch, display.watching_passes() as watch:
         table = read_for_prediction(file, kinds, categories, decimal=decimal, watch=watch)
         classes = classifier.classes_.tolist()
         rows = write_predictions(scratch, classes, _probabilities(classifier, table))

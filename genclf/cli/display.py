@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 @contextmanager
-def progress_bar() -> Iterator["Watch"]:
+def watching_passes() -> Iterator["Watch"]:
     """One bar, on a terminal only, which each pass over the file fills in turn."""
     console = Console(stderr=True)
     with Progress(console=console, transient=True, disable=not console.is_terminal) as progress:

@@ -62,9 +62,8 @@ def read_categories(table: Table, columns: np.ndarray) -> Coded:
     table.kinds(columns)  # refuses dates and nested values
     codes = np.empty((len(table), len(columns)), dtype=np.int32, order="F")
     levels = []
-    for index, (column, cells) in enumerate(
-        zip(columns.tolist(), table.columns_at(columns), strict=True)
-    ):
+    found_at = zip(columns.tolist(), table.columns_at(columns), strict=True)
+    for index, (column, cells) in enumerate(found_at):
         codes[:, index], found = factorize(cells)
         if found and not isinstance(found[0], str | int | float):  # intervals, bytes, decimals
             names = tuple(map(str, found))
@@ -118,9 +117,10 @@ def read_words(table: Table, column: int, vocabulary: dict[str, int] | None = No
         raise ValueError(f"Column {table.name(column)!r} is declared as text, but is not strings.")
     documents = np.where(observed, cells, "")
     vectoriser = CountVectorizer(vocabulary=vocabulary, dtype=np.float64)
-    if vocabulary == {} or (
-        vocabulary is None and not any(map(vectoriser.build_analyzer(), documents))
-    ):
+    has_words = (
+        any(map(vectoriser.build_analyzer(), documents)) if vocabulary is None else vocabulary
+    )
+    if not has_words:
         return Words(sparse.csr_array((len(cells), 0)), (), observed)
     counts = sparse.csr_array(vectoriser.fit_transform(documents))
     counts.sort_indices()

@@ -47,12 +47,10 @@ class Labels:
             use_sparse = suits_sparse or self.n_classes > 32
             return (self._indicator if use_sparse else self._dense_indicator) @ values
         # Give each cell its row's class as its row, and let SciPy sum the duplicates.
-        lengths, totals = (
-            np.diff(values.indptr),
-            sparse.coo_array((self.n_classes, values.shape[1])),
-        )
-        totals.data = (
-            values.data if self.weights is None else values.data * self.weights.repeat(lengths)
-        )
+        lengths = np.diff(values.indptr)
+        totals = sparse.coo_array((self.n_classes, values.shape[1]))
+        totals.data = values.data
+        if self.weights is not None:
+            totals.data = values.data * self.weights.repeat(lengths)
         totals.coords = (self.codes.astype(values.indices.dtype).repeat(lengths), values.indices)
         return totals.toarray()

@@ -202,9 +202,8 @@ def as_table(X: Any) -> Table:
             raise ValueError("This table is lazy. Collect it first.")
         if isinstance(frame, nw.DataFrame):
             container = str(frame.implementation)
-            return FrameTable(
-                list(map(viewed, frame.iter_columns())), frame.columns, len(frame), container
-            )
+            columns = list(map(viewed, frame.iter_columns()))
+            return FrameTable(columns, frame.columns, len(frame), container)
     return _from_array(X)
 
 
@@ -221,9 +220,8 @@ def _from_pandas(frame: pd.DataFrame) -> Table:
         repeated = [name for name, count in Counter(frame.columns).items() if count > 1]
         raise ValueError(f"Column name {repeated[0]!r} is used twice. Rename or drop one of them.")
     names, dtypes = tuple(frame.columns.tolist()), set(frame.dtypes)
-    if len(dtypes) == 1 and all(
-        isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in dtypes
-    ):
+    is_numeric = all(isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in dtypes)
+    if is_numeric and len(dtypes) == 1:
         first_row = frame.iloc[:1]
         if np.may_share_memory(first_row.to_numpy(), first_row.to_numpy()):  # one array, so no copy
             return ArrayTable(frame.to_numpy(), "pandas", names)

@@ -95,9 +95,8 @@ class Rising:
         slots += counts.indices
         slots -= width
         shape = (counts.shape[0], len(self._table))
-        total = (
-            sparse.csr_array((listed.astype(np.float64), slots, counts.indptr), shape) @ self._table
-        )
+        lookups = sparse.csr_array((listed.astype(np.float64), slots, counts.indptr), shape)
+        total = lookups @ self._table
         others = np.flatnonzero(~listed)
         for span in spans(len(others), 2**20 // n_classes):
             # Large counts are of a few common words, so each (feature, count) is worked out once.

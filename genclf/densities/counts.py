@@ -144,9 +144,8 @@ class DirichletMultinomials(_Shares):
         mass, lengths = self.observed_mass(missing), row_sums(filled)
         if missing is None:  # few rows differ in length
             distinct, inverse = np.unique(lengths.ravel(), return_inverse=True)
-            return (
-                self._rising(filled) - (gammaln(mass + distinct[:, None]) - gammaln(mass))[inverse]
-            )
+            of_lengths = gammaln(mass + distinct[:, None]) - gammaln(mass)
+            return self._rising(filled) - of_lengths[inverse]
         return self._rising(filled) - (gammaln(mass + lengths) - gammaln(mass))
 
     def terms(self, values: Matrix) -> np.ndarray:

@@ -130,9 +130,8 @@ class DiagonalStudentT(_Diagonal):
             for features in spans(width, _FACTORS):
                 gaps = None if missing is None else missing[:, features]
                 self._add_log_kernels(total, values[:, features], gaps, features)
-        total += (
-            self.log_peak.sum(axis=1)[:, None] if missing is None else self.log_peak @ ~missing.T
-        )
+        peaks = self.log_peak
+        total += peaks.sum(axis=1)[:, None] if missing is None else peaks @ ~missing.T
         if not math.isfinite(total.sum()):
             overflowed = ~np.isfinite(total).all(axis=0)
             total[:, overflowed] = self._summed_terms(values[overflowed]).T

@@ -79,13 +79,10 @@ class Mahalanobis:
         partial_rows = np.flatnonzero(partial)
         for span in spans(len(partial_rows), 2**20 // self.loc.size):
             rows = partial_rows[span]
-            squared, log_det, seen = marginal_distances(
-                loc, whitener, torch.from_numpy(values[rows])
-            )
-            found.squared[rows], found.log_det[rows] = (
-                squared.clamp(min=0).numpy().T,
-                log_det.numpy().T,
-            )
+            cells = torch.from_numpy(values[rows])
+            squared, log_det, seen = marginal_distances(loc, whitener, cells)
+            found.squared[rows] = squared.clamp(min=0).numpy().T
+            found.log_det[rows] = log_det.numpy().T
             found.width[rows, 0] = seen.numpy()
         return found
 
@@ -109,13 +106,9 @@ class Mahalanobis:
         panels = []
         for outputs in spans(width, -(-width // n_cuts)):
             for classes in spans(n_matrices, _PANEL_WIDTH // (outputs.stop - outputs.start)):
-                parts = (
-                    -offset[classes, outputs, None],
-                    self.whitener[classes, outputs, : outputs.stop],
-                )
-                panels.append(
-                    (classes, np.concatenate(parts, axis=2).reshape(-1, outputs.stop + 1))
-                )
+                shift = -offset[classes, outputs, None]
+                panel = np.concatenate([shift, self.whitener[classes, outputs, : outputs.stop]], 2)
+                panels.append((classes, panel.reshape(-1, outputs.stop + 1)))
         return panels
 
     def _panel_distances(self, values: np.ndarray) -> np.ndarray:

@@ -73,10 +73,8 @@ class DrawAverage(Density):
         assert isinstance(self.of_draws, DiagonalNormal) and self._polynomial is not None
         values, missing = self.of_draws.frame.tame(values)
         powers = self.of_draws.frame.centred(values, missing).T[:, :, None] ** np.arange(3)
-        means, weights = (
-            np.empty((len(values), self.n_classes, values.shape[1])),
-            np.full(self.n_draws, 1 / self.n_draws),
-        )
+        means = np.empty((len(values), self.n_classes, values.shape[1]))
+        weights = np.full(self.n_draws, 1 / self.n_draws)
         for feature, label in np.ndindex(self._polynomial.shape[:2]):
             for rows in spans(len(values), _CACHE_CELLS // 4 // self.n_draws):
                 log_densities = powers[feature, rows] @ self._polynomial[feature, label]

@@ -80,9 +80,8 @@ class GenerativeClassifier(BlockClassifier):
         params = super().get_params(deep)
         for name, likelihood in self._blocks().items() if deep else ():
             settings = likelihood.get_params() if isinstance(likelihood, BaseEstimator) else {}
-            params |= {name: likelihood} | {
-                f"{name}__{key}": value for key, value in settings.items()
-            }
+            params[name] = likelihood
+            params |= {f"{name}__{key}": value for key, value in settings.items()}
         return params
 
     def set_params(self, **params: Any) -> Self:

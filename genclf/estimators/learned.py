@@ -41,9 +41,8 @@ class Learned:
     def forget_rows(self) -> None:
         """Drop a summary that holds rows, or that lacks the unlabeled ones."""
         assert self.summary
-        if self.fit.used_unlabeled or any(
-            part.without_rows() is not part for part in self.summary.statistics
-        ):
+        holds_rows = any(part.without_rows() is not part for part in self.summary.statistics)
+        if holds_rows or self.fit.used_unlabeled:
             self.summary = None
 
     @property
@@ -51,9 +50,8 @@ class Learned:
         """Whether to solve only once the fit is used: it is cheap, or more rows may enable it."""
         assert self.summary
         written = any(isinstance(each.likelihood, PyroLikelihood) for each in self.declarations)
-        never_exact = self.plan.name == "exact" and any(
-            part.has_gaps for part in self.summary.statistics
-        )
+        has_gaps = any(part.has_gaps for part in self.summary.statistics)
+        never_exact = self.plan.name == "exact" and has_gaps
         return self.plan.closed_forms and not written and not never_exact
 
     def check_streams(self) -> None:

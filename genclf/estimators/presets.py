@@ -30,9 +30,9 @@ class Preset(BlockClassifier):
         return column_kinds(table, X, self.text, self.categorical)
 
     def _declared_categorical(self, table: Table, X: Any) -> np.ndarray:
-        return (
-            np.arange(0) if self.categorical is None else select_columns(self.categorical, table, X)
-        )
+        if self.categorical is None:
+            return np.arange(0)
+        return select_columns(self.categorical, table, X)
 
 
 class NaiveBayes(Preset):
@@ -90,11 +90,9 @@ class NaiveBayes(Preset):
         return by_kind(kinds, forced)
 
     def _declared_categorical(self, table: Table, X: Any) -> np.ndarray:
-        return (
-            np.arange(table.n_columns)
-            if self.likelihood
-            else super()._declared_categorical(table, X)
-        )
+        if self.likelihood:
+            return np.arange(table.n_columns)
+        return super()._declared_categorical(table, X)
 
 
 class FullCovariance(Preset):

@@ -22,9 +22,8 @@ def simulated_table(
         (block, _with_constants(block, values)) for block, values in zip(blocks, cells, strict=True)
     ]
     if schema.container == "sparse" and all(block.levels is None for block in blocks):
-        return as_sparse_table(
-            schema, [(block.declaration.columns, values) for block, values in parts]
-        ), codes
+        by_columns = [(block.declaration.columns, values) for block, values in parts]
+        return as_sparse_table(schema, by_columns), codes
     columns: dict[int, np.ndarray] = {}
     for block, values in parts:
         columns |= zip(block.declaration.columns.tolist(), _decoded(block, values), strict=False)

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -65,10 +66,10 @@ class BlockFit(Fit):
         if self.coupled:
             return self._average_over_draws(table, unseen)
         label, *others = (
-            estimate.block.score(
-                estimate.density.log_prob if whole else estimate.density.evidence, table, unseen
+            each.block.score(
+                each.density.log_prob if whole else each.density.evidence, table, unseen
             )
-            for estimate in self.estimates
+            for each in self.estimates
         )
         # Class-major, since sums over a few classes are far quicker that way.
         total = np.asfortranarray(others[0]) if others else np.zeros_like(label, order="F")
@@ -129,9 +130,8 @@ class DrawScorer:
     def __call__(self, table: Table, unseen: Unseen) -> np.ndarray:
         total = np.zeros((len(table), self.n_points, len(self.model.classes)))
         for block, density in zip(self.model.blocks, self.densities, strict=True):
-            total += block.score(density.log_prob, table, unseen).reshape(
-                len(table), -1, total.shape[2]
-            )
+            scores = block.score(density.log_prob, table, unseen)
+            total += scores.reshape(len(table), -1, total.shape[2])
         return total
 
 
@@ -151,9 +151,8 @@ def fit_blocks(model: Model, plan: Plan, seed: int, unlabeled: Unlabeled | None 
         closed = plan.closed_forms and not unlabeled
         # Solving the conjugate blocks in any case refuses an estimate that does not exist.
         solved = {
-            b.name: solve(b, plan, model.classes)
-            for b, c in zip(model.blocks, conjugate, strict=True)
-            if c
+            block.name: solve(block, plan, model.classes)
+            for block in compress(model.blocks, conjugate)
         }
         rest = [block for block in model.blocks if not (closed and block.name in solved)]
         if rest:

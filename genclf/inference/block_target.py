@@ -39,18 +39,16 @@ class BlockTarget(Target):
         if self.mixtures:
             self.n_cells *= 8
         if unlabeled:
-            self.n_cells += blocks[-1].statistics.n_classes * sum(
-                cells.numel() for cells in unlabeled.cells
-            )
+            n_unlabeled_cells = sum(cells.numel() for cells in unlabeled.cells)
+            self.n_cells += blocks[-1].statistics.n_classes * n_unlabeled_cells
 
     def sample_parameters(self) -> list[Any]:
         return [run(block) for block in self.blocks]
 
     def __call__(self) -> Tensor:
         distributions = self.sample_parameters()
-        total: Any = sum(
-            of(found) for of, found in zip(self.likelihoods, distributions, strict=True)
-        )
+        pairs = zip(self.likelihoods, distributions, strict=True)
+        total: Any = sum(of(per_class) for of, per_class in pairs)
         if self.unlabeled:
             joint = distributions[0].logits
             for per_class, cells in zip(distributions[1:], self.unlabeled.cells, strict=True):

@@ -68,9 +68,8 @@ class StackedChains(NUTS):
 
     def trim_step(self) -> None:
         """Depths are whole numbers, so the step shrinks until the mean jump is not too long."""
-        self.rescale_step(
-            min(_LONGEST_JUMP * self.reach / 2 ** (self.depth - 1) / self.step_size, 1.0)
-        )
+        longest_step = _LONGEST_JUMP * self.reach / 2 ** (self.depth - 1)
+        self.rescale_step(min(longest_step / self.step_size, 1.0))
 
     def rewhiten(self, whitening: Whitening) -> None:
         self.white = whitening.white(self.whitening.vectors(self.white))

@@ -66,14 +66,10 @@ class _Replay(torch.nn.Module):
             # Only the data are ever read as Python values, and they never change.
             if any(isinstance(leaf, Tensor) for leaf in tree_leaves(recorded)):
                 args, kwargs = tree_map_only(Tensor, current, inputs)
-                result = (
-                    args[0].clone()
-                    if op is torch.ops.aten.lift_fresh.default
-                    else op(*args, **kwargs)
-                )
-                replayed.update(
-                    zip(map(id, tree_leaves(recorded)), tree_leaves(result), strict=True)
-                )
+                is_constant = op is torch.ops.aten.lift_fresh.default
+                result = args[0].clone() if is_constant else op(*args, **kwargs)
+                keys = map(id, tree_leaves(recorded))
+                replayed.update(zip(keys, tree_leaves(result), strict=True))
         return tuple(map(current, self.results))
 
 
@@ -83,9 +79,8 @@ def _record(potential: Potential, example: Tensor) -> Gradients:
     module = _Replay(recorder.steps, example, results).eval()
     # The warnings are about tracing, which the caller's check covers.
     with warnings.catch_warnings(action="ignore"), torch.no_grad():
-        replay = torch.jit.freeze(
-            torch.jit.trace(module, example.clone(), check_trace=False)
-        ).forward
+        traced = torch.jit.trace(module, example.clone(), check_trace=False)
+        replay = torch.jit.freeze(traced).forward
 
     def replayed(vectors: Tensor) -> tuple[Tensor, Tensor]:
         with torch.inference_mode(), torch.jit.optimized_execution(False):

@@ -31,17 +31,12 @@ class Mixing:
             halves = np.concatenate([draws[:, :half, moves], draws[:, -half:, moves]])
             for span in spans(halves.shape[2], 256):
                 part = halves[:, :, span]
-                bulk, tails = (
-                    _normal_scores(part),
-                    _normal_scores(np.abs(part - np.median(part, axis=(0, 1)))),
-                )
-                r_hats.append(
-                    (float(torch.maximum(gelman_rubin(bulk), gelman_rubin(tails)).max()), site)
-                )
-                ess = effective_sample_size(bulk)
-                sizes.append(
-                    (float(ess.where(ess > 0, np.inf).min()), site)
-                )  # negative if antithetic
+                bulk = _normal_scores(part)
+                tails = _normal_scores(np.abs(part - np.median(part, axis=(0, 1))))
+                r_hat = torch.maximum(gelman_rubin(bulk), gelman_rubin(tails))
+                r_hats.append((float(r_hat.max()), site))
+                ess = effective_sample_size(bulk)  # negative if antithetic
+                sizes.append((float(ess.where(ess > 0, np.inf).min()), site))
         return cls(*max(r_hats), *min(sizes))
 
 

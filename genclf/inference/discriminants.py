@@ -39,20 +39,16 @@ class Discriminants:
                 root = posterior.root[0] / np.sqrt(max(posterior.df[0] - len(root) - 1, 1.0))
         else:
             assert points
-            loc, root = (
-                points["loc"].mean(axis=0),
-                np.linalg.cholesky(points["covariance"].mean(axis=0)),
-            )
+            loc = points["loc"].mean(axis=0)
+            root = np.linalg.cholesky(points["covariance"].mean(axis=0))
         shares = fit.class_weights / fit.class_weights.sum()
         centre = shares @ loc
         between = (loc - centre) * np.sqrt(shares)[:, None]
-        directions = np.linalg.svd(
-            solve_triangular(root, between.T, lower=True), full_matrices=False
-        )[0]
+        white = solve_triangular(root, between.T, lower=True)
+        directions = np.linalg.svd(white, full_matrices=False).U
         directions = directions[:, : len(loc) - 1]
-        directions *= np.sign(
-            directions[np.abs(directions).argmax(axis=0), np.arange(directions.shape[1])]
-        )
+        largest = np.abs(directions).argmax(axis=0)
+        directions *= np.sign(directions[largest, np.arange(len(largest))])
         return cls(fit, found[0].block, centre, root, between, solve_triangular(root.T, directions))
 
     def project(self, table: Table) -> np.ndarray:
@@ -65,12 +61,10 @@ class Discriminants:
 
     def _expected(self, centred: np.ndarray, missing: np.ndarray) -> np.ndarray:
         """The best linear prediction of the missing cells, with the class unknown."""
-        precision = torch.from_numpy(
-            np.linalg.inv(self.root @ self.root.T + self.between.T @ self.between)
-        )
+        covariance = self.root @ self.root.T + self.between.T @ self.between
+        precision = torch.from_numpy(np.linalg.inv(covariance))
         filled = torch.from_numpy(np.where(missing, 0.0, centred))
-        for batch, expected, _, _ in Gaps.of(missing).condition(
-            precision[None], filled @ precision
-        ):
+        conditionals = Gaps.of(missing).condition(precision[None], filled @ precision)
+        for batch, expected, _, _ in conditionals:
             filled[batch.rows[:, None], batch.features[batch.pattern]] = expected
         return filled.numpy()

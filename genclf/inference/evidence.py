@@ -24,9 +24,8 @@ class _Terms:
         terms = self.estimate.block.score(self.estimate.density.terms, table, unseen)
         if self.kept is None:
             return terms.sum(axis=2, keepdims=True) if len(self.names) == 1 else terms
-        return np.concatenate(
-            [terms[:, :, self.kept], terms[:, :, ~self.kept].sum(axis=2, keepdims=True)], axis=2
-        )
+        others = terms[:, :, ~self.kept].sum(axis=2, keepdims=True)
+        return np.concatenate([terms[:, :, self.kept], others], axis=2)
 
 
 def _terms_of(estimate: Estimate, table: Table) -> _Terms:
@@ -63,9 +62,8 @@ def evidence(fit: BlockFit, table: Table) -> tuple[np.ndarray, list[str]]:
     def of_chunk(chunk: Table, unseen: Unseen) -> np.ndarray:
         terms = [part(chunk, unseen) for part in parts]
         if fit.coupled:
-            terms.append(
-                (fit.log_joint(chunk, unseen) - sum(part.sum(axis=2) for part in terms))[:, :, None]
-            )
+            rest = fit.log_joint(chunk, unseen) - sum(part.sum(axis=2) for part in terms)
+            terms.append(rest[:, :, None])
         return np.concatenate(terms, axis=2).transpose(0, 2, 1)
 
     width = sum(len(block.features) for block in fit.model.blocks) + 1

@@ -40,9 +40,8 @@ def factorises(block: Block, points: Points) -> bool:
 
         for bit in range((len(terms) - 1).bit_length()):
             chosen = (torch.arange(len(terms)) >> bit & 1).bool()
-            if (
-                _linked_to(parameters_of(chosen), potential, vector) & parameters_of(~chosen)
-            ).any():
+            linked = _linked_to(parameters_of(chosen), potential, vector)
+            if (linked & parameters_of(~chosen)).any():
                 return False
     return True
 

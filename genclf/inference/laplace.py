@@ -59,7 +59,6 @@ def _improved_anchors(potential: Potential, optimum: Optimum) -> dict[str, Ancho
         precision = curvatures[name] * (own + anchor.precision) - own
         slope = slopes[name] * (own + anchor.precision).sqrt() - own * (value - prior.loc)
         informed = precision > 1e-6 * own
-        anchors[name] = Anchor(
-            (value - slope / precision).where(informed, value), precision.where(informed, 0.0)
-        )
+        mean = (value - slope / precision).where(informed, value)
+        anchors[name] = Anchor(mean, precision.where(informed, 0.0))
     return anchors

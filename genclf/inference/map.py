@@ -43,9 +43,9 @@ def _problems(potential: Potential, optimum: Optimum) -> tuple[str, ...]:
     running = (step > 0.2) & (optimum.vector.abs() > 8) & (optimum.curvature.abs() < 1e-6)
     for coordinate in running.nonzero().flatten().tolist():
         site = potential.site_of(coordinate)
-        if not potential.values_at(optimum.vector)[site].equal(
-            potential.split(optimum.vector)[site]
-        ):
+        value = potential.values_at(optimum.vector)[site]
+        is_constrained = not value.equal(potential.split(optimum.vector)[site])
+        if is_constrained:
             return (
                 f"The mode is on the boundary of site {site!r}. Give it a prior that vanishes "
                 "there, or use inference='nuts'.",

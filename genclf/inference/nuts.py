@@ -109,9 +109,8 @@ def _sample(
             advance()
             if give_up and reports[-1]["diverging"].any():
                 return None
-        points = potential.points(
-            chains.whitening.vectors(torch.stack(whites, dim=1).flatten(0, 1))
-        )
+        white = torch.stack(whites, dim=1).flatten(0, 1)  # chain after chain
+        points = potential.points(chains.whitening.vectors(white))
         mixing = Mixing.of(potential.target.monitored(points), n_chains)
         shortfall = max(
             potential.target.wanted_ess * 1.03 / mixing.ess,

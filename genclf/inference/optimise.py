@@ -100,12 +100,8 @@ def starting_vectors(potential: Potential, seed: int) -> list[Tensor]:
         values = gradients(torch.stack(guesses))[0]
         for spread in (1, 2, 4, 8, 16):  # a support that depends on parameters may exclude both
             if not values.isfinite().any():
-                guesses = [
-                    potential.vector_of(
-                        known, spread * (torch.randn(()) + torch.randn_like(zeros) / 2)
-                    )
-                    for _ in range(16)
-                ]
+                noise = (torch.randn(()) + torch.randn_like(zeros) / 2 for _ in range(16))
+                guesses = [potential.vector_of(known, spread * each) for each in noise]
                 values = gradients(torch.stack(guesses))[0]
         if not values.isfinite().any():
             raise ValueError(_undefined(potential, potential.vector_of(known)))

@@ -68,9 +68,8 @@ class FromVector(Fixed):
             self.parts[name] = transform.inv(self.point[name].expand(prior.shape()))
         site["value"] = transform(self.parts[name])
         if self.potential.jacobian:
-            self.log_jacobian += transform.log_abs_det_jacobian(
-                self.parts[name], site["value"]
-            ).sum()
+            log_det = transform.log_abs_det_jacobian(self.parts[name], site["value"])
+            self.log_jacobian += log_det.sum()
 
 
 @dataclass(frozen=True)

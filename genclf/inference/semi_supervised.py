@@ -31,11 +31,8 @@ class Unlabeled:
     def categories(self, declarations: Sequence[Declaration], classes: Levels) -> Summary:
         """An empty summary that lists the categories and words of these rows."""
         labels = Labels(np.zeros(len(self.table), dtype=np.intp), None, max(len(classes), 1))
-        return (
-            summarise_coded(declarations, self.table, labels, classes or (None,))
-            .emptied()
-            .over(classes)
-        )
+        summary = summarise_coded(declarations, self.table, labels, classes or (None,))
+        return summary.emptied().over(classes)
 
     def cells(self, model: Model) -> UnlabeledCells:
         cells = [block.tensor(self.table, {}) for block in model.blocks[1:]]
@@ -60,9 +57,8 @@ def expectation_maximisation(
     def expected(block: Block, cells: np.ndarray, weights: np.ndarray) -> Statistics:
         statistics = block.statistics
         for label, column in enumerate(weights.T):
-            statistics = statistics + block.reduce(
-                cells, Labels(np.full(len(table), label), column, n_classes)
-            )
+            labels = Labels(np.full(len(table), label), column, n_classes)
+            statistics = statistics + block.reduce(cells, labels)
         return statistics
 
     def solve_all(plan: Plan, shares: np.ndarray) -> list[Estimate]:

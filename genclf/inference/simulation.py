@@ -46,12 +46,9 @@ def cells_given(
     for rows in spans(len(codes), 2**20 // (width * per_class.batch_shape[0])):
         if isinstance(per_class, torch.distributions.Multinomial):
             # The model takes each row's total as given, so it is drawn around its class's mean.
-            totals = rng.poisson(
-                (
-                    block.statistics.total.sum(axis=1)
-                    / block.statistics.count[:, 0].clip(min=1e-300)
-                )[codes[rows]]
-            )
+            sums = block.statistics
+            mean_totals = sums.total.sum(axis=1) / sums.count[:, 0].clip(min=1e-300)
+            totals = rng.poisson(mean_totals[codes[rows]])
             cells = rng.multinomial(totals, per_class.probs.numpy()[codes[rows]]).astype(np.float64)
         else:
             cells = ClassConditional(per_class, torch.from_numpy(codes[rows])).sample().numpy()
@@ -63,6 +60,6 @@ def cells_given(
 
 
 def _stacked(parts: Any) -> Matrix:
-    return (
-        sparse.vstack(parts, format="csr") if sparse.issparse(parts[0]) else np.concatenate(parts)
-    )
+    if sparse.issparse(parts[0]):
+        return sparse.vstack(parts, format="csr")
+    return np.concatenate(parts)

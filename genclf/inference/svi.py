@@ -26,10 +26,8 @@ def run(target: Target, settings: SVI, seed: int) -> Outcome:
     gradients = compiled_gradients(potential, optimum.vector.expand(n_particles, -1).clone())
 
     def approximation() -> dist.Distribution:
-        loc, scale = (
-            pyro.param("loc", torch.zeros(size)),
-            pyro.param("log_scale", torch.zeros(size)).exp(),
-        )
+        loc = pyro.param("loc", torch.zeros(size))
+        scale = pyro.param("log_scale", torch.zeros(size)).exp()
         if size > _MAX_FULL_RANK:
             return dist.Normal(loc, scale).to_event(1)
         mixing = pyro.param("mixing", torch.zeros(size, size)).tril(-1) / size**0.5
@@ -50,12 +48,8 @@ def run(target: Target, settings: SVI, seed: int) -> Outcome:
 
     def optimiser() -> PyroSVI:
         rate = settings.learning_rate / 3**slowdowns
-        return PyroSVI(
-            model,
-            guide,
-            pyro.optim.ClippedAdam({"lr": rate, "clip_norm": 10.0 * n_particles}),
-            Trace_ELBO(),
-        )
+        adam = pyro.optim.ClippedAdam({"lr": rate, "clip_norm": 10.0 * n_particles})
+        return PyroSVI(model, guide, adam, Trace_ELBO())
 
     svi = optimiser()
     with progress_bar("SVI", None) as advance:

@@ -42,13 +42,10 @@ def credible_intervals(fit: Fit, table: Table, prob: float, wanted_draws: int) -
         ordered = softmax(np.ascontiguousarray(scorer(chunk, unseen).transpose(0, 2, 1)))
         ordered.sort(axis=2)  # (rows, classes, draws)
         # On average the k-th of n draws has k / (n + 1) of the posterior below it.
-        places = (np.array([1 - prob, 1 + prob]) / 2 * (ordered.shape[2] + 1) - 1).clip(
-            0, ordered.shape[2] - 1
-        )
-        below, above = (
-            ordered[:, :, np.floor(places).astype(int)],
-            ordered[:, :, np.ceil(places).astype(int)],
-        )
+        n = ordered.shape[2]
+        places = (np.array([1 - prob, 1 + prob]) / 2 * (n + 1) - 1).clip(0, n - 1)
+        below = ordered[:, :, np.floor(places).astype(int)]
+        above = ordered[:, :, np.ceil(places).astype(int)]
         return below + (places % 1) * (above - below)
 
     n_classes = len(fit.classes)

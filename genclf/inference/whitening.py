@@ -48,9 +48,8 @@ class Whitening:
         ridge = torch.eye(len(self.root)) * 2
         half = _power(slopes.T @ slopes + ridge, 0.5)
         inverse_half = torch.linalg.inv(half)
-        covariance = (
-            inverse_half @ _power(half @ (white.T @ white + ridge) @ half, 0.5) @ inverse_half
-        )
+        middle = _power(half @ (white.T @ white + ridge) @ half, 0.5)
+        covariance = inverse_half @ middle @ inverse_half
         change = float(torch.linalg.eigvalsh(covariance).log().abs().max()) / 2
         return Whitening(self.centre, self.root @ _power(covariance, 0.5)), change
 

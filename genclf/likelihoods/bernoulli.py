@@ -85,13 +85,7 @@ class Bernoulli(dirichlet.Smoothed):
         cells = stored(values)
         if cells.size and cells.flat[0] == 1 and (cells == 1).all():  # as sparse flags are
             return values
-        refuse(
-            lambda cells: (cells != 0) & (cells != 1) & (cells == cells),
-            values,
-            table,
-            columns,
-            problem,
-        )
+        refuse(_is_no_flag, values, table, columns, problem)
         return values
 
     def reduce(self, cells: Matrix, labels: Labels) -> Sums:
@@ -103,3 +97,7 @@ class Bernoulli(dirichlet.Smoothed):
 
     def axes(self, block: Block) -> Axes:
         return {"probs": (CLASS_AXIS, block.feature_axis)}
+
+
+def _is_no_flag(cells: np.ndarray) -> np.ndarray:
+    return (cells != 0) & (cells != 1) & ~np.isnan(cells)

@@ -86,9 +86,8 @@ def _(statistics: Sums) -> LogLikelihood:
 
     def of(family: Any) -> Tensor:
         if isinstance(family, dist.Bernoulli):
-            terms = total * family.logits - count * torch.nn.functional.softplus(
-                family.logits, threshold=40
-            )
+            log_odds = family.logits
+            terms = total * log_odds - count * torch.nn.functional.softplus(log_odds, threshold=40)
         elif isinstance(family, dist.Multinomial):
             terms = total * family.logits
         elif isinstance(family, dist.Poisson):
@@ -99,11 +98,8 @@ def _(statistics: Sums) -> LogLikelihood:
             shape, rate = family.concentration, family.rate
             of_x, of_log_x = total.chunk(2, dim=1)
             n_cells = count[:, : of_x.shape[1]]
-            terms = (
-                n_cells * (shape * rate.log() - shape.lgamma())
-                + (shape - 1) * of_log_x
-                - rate * of_x
-            )
+            log_normaliser = shape * rate.log() - shape.lgamma()
+            terms = n_cells * log_normaliser + (shape - 1) * of_log_x - rate * of_x
         return terms.sum() + statistics.log_base
 
     return of
@@ -122,9 +118,8 @@ def _(statistics: Combinations) -> LogLikelihood:
     (weights,), codes = tensors(cells.labels.row_weights), torch.tensor(cells.labels.codes)
 
     def of(table: JointTable) -> Tensor:
-        probability = marginals(table.probs, table.sizes, cells.values)[
-            codes, torch.arange(len(codes))
-        ]
+        by_class = marginals(table.probs, table.sizes, cells.values)
+        probability = by_class[codes, torch.arange(len(codes))]
         return (weights * probability.log()).sum()
 
     return of
@@ -142,11 +137,9 @@ def _(statistics: Rows) -> LogLikelihood:
     def of(per_class: Any) -> Tensor:
         if not per_class.event_shape:
             return (lane_weights[..., None] * log_cells(per_class, lanes)).sum()
-        total: Any = (
-            (whole_weights * log_whole_rows(per_class, whole_lanes)).sum()
-            if len(whole_lanes)
-            else 0.0
-        )
+        total: Any = 0.0
+        if len(whole_lanes):
+            total = (whole_weights * log_whole_rows(per_class, whole_lanes)).sum()
         return total + weights @ log_terms(per_class, rows)[own_class] if len(rows) else total
 
     return of
@@ -159,10 +152,8 @@ def _lanes(rows: Rows, kept: np.ndarray) -> list[Tensor]:
     class and no parameter is indexed by row.
     """
     values, labels = rows.values[kept], rows.labels[kept]
-    sizes, order = (
-        np.bincount(labels.codes, minlength=rows.n_classes),
-        labels.codes.argsort(kind="stable"),
-    )
+    sizes = np.bincount(labels.codes, minlength=rows.n_classes)
+    order = labels.codes.argsort(kind="stable")
     depth = np.arange(sizes.max())[:, None]
     lanes = order[(sizes.cumsum() - sizes + depth % np.maximum(sizes, 1)).clip(max=len(order) - 1)]
     return tensors(values[lanes], labels.row_weights[lanes] * (depth < sizes))

@@ -59,10 +59,8 @@ class Clusters(Program):
         return Mixture(components, np.log(as_classes(points["weights"])))
 
     def starts(self, statistics: Rows, seed: int) -> Points:
-        rng, shape = (
-            np.random.default_rng(seed),
-            (_N_STARTS, len(self.class_mean), self.n_components),
-        )
+        rng = np.random.default_rng(seed)
+        shape = (_N_STARTS, len(self.class_mean), self.n_components)
         centres = [
             _k_means(statistics, self.class_mean, self.class_covariance, self.n_components, rng)[0]
             for _ in range(_N_STARTS)
@@ -117,9 +115,8 @@ class GaussianMixture(Likelihood):
         mean, covariance = _one_gaussian(rows.values, rows.labels)
         residuals = _k_means(rows, mean, covariance, self.n_components, np.random.default_rng(0))[1]
         # The share of the whole keeps a feature that is constant in each cluster from collapsing.
-        within = _one_gaussian(
-            residuals + 0.1 * (rows.values - mean[rows.labels.codes]), rows.labels
-        )[1]
+        deviations = residuals + 0.1 * (rows.values - mean[rows.labels.codes])
+        within = _one_gaussian(deviations, rows.labels)[1]
         return Clusters(mean, covariance, int(self.n_components), within)
 
     def axes(self, block: Block) -> Axes:

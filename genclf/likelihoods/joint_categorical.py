@@ -77,13 +77,11 @@ class DirichletJoint(Conjugate):
 
     def leave_out(self, values: np.ndarray, codes: np.ndarray, at_mode: bool) -> np.ndarray:
         weights = dirichlet.pseudo_counts(self.concentration, at_mode)
-        agreeing = JointLookup(weights, self.sizes).probability(values)[
-            np.arange(len(codes)), codes
-        ]
+        by_class = JointLookup(weights, self.sizes).probability(values)
+        agreeing = by_class[np.arange(len(codes)), codes]
         own = dirichlet.log_share_without_one(agreeing, weights.sum(axis=1)[codes])
-        return with_own_class(
-            JointLookup(self._probs(at_mode), self.sizes).log_prob(values), codes, own
-        )
+        evidence = JointLookup(self._probs(at_mode), self.sizes).log_prob(values)
+        return with_own_class(evidence, codes, own)
 
 
 class JointCategorical(dirichlet.Smoothed):
@@ -105,9 +103,8 @@ class JointCategorical(dirichlet.Smoothed):
     def _program(self, statistics: Combinations) -> DirichletJoint:
         n_classes, sizes = statistics.cells.labels.n_classes, tuple(map(len, statistics.levels))
         check_joint_size(n_classes, statistics.levels)
-        return DirichletJoint(
-            np.full((n_classes, np.prod(sizes)), float(self.concentration)), sizes
-        )
+        concentration = np.full((n_classes, np.prod(sizes)), float(self.concentration))
+        return DirichletJoint(concentration, sizes)
 
     def axes(self, block: Block) -> Axes:
         cells = [", ".join(map(str, cell)) for cell in product(*block.statistics.levels)]

@@ -44,9 +44,8 @@ class DirichletShares(Conjugate):
         return replace(self, concentration=np.ones_like(self.concentration))
 
     def mode(self) -> Points:
-        return {
-            "probs": dirichlet.normalised(dirichlet.pseudo_counts(self.concentration, True))[None]
-        }
+        probs = dirichlet.normalised(dirichlet.pseudo_counts(self.concentration, at_mode=True))
+        return {"probs": probs[None]}
 
     def check_interior(self) -> None:
         dirichlet.check_interior(self.concentration)
@@ -65,10 +64,8 @@ class DirichletShares(Conjugate):
         masses = Multinomials(weights).observed_mass(missing)
         mass = np.broadcast_to(masses, (len(codes), len(weights)))[np.arange(len(codes)), codes]
         if at_mode:
-            parts, whole = (
-                xlogy(cells.data, left),
-                xlogy(lengths, np.maximum(mass - lengths, 1e-300)),
-            )
+            parts = xlogy(cells.data, left)
+            whole = xlogy(lengths, np.maximum(mass - lengths, 1e-300))
         else:
             parts = gammaln(left + cells.data) - gammaln(left)
             whole = gammaln(mass) - gammaln(mass - lengths)
@@ -99,9 +96,8 @@ class Multinomial(dirichlet.Smoothed):
 
     def reduce(self, cells: Matrix, labels: Labels) -> Sums:
         counts = split_missing(cells)[0]
-        log_base = labels.row_weights @ gammaln(row_sums(counts)[:, 0] + 1) - total_log_factorial(
-            counts, labels.weights
-        )
+        log_base = labels.row_weights @ gammaln(row_sums(counts)[:, 0] + 1)
+        log_base -= total_log_factorial(counts, labels.weights)
         check_table_size(labels.n_classes, counts.shape[1])
         return Sums(labels.counts[:, None], labels.totals(counts), float(log_base))
 

@@ -1,4 +1,9 @@
-"""Correlated normal features: quadratic and linear discriminant analysis."""
+"""Correlated normal features: quadratic and linear discriminant analysis.
+
+covariance ~ InverseWishart(df, scale)                    one for all classes, if shared
+loc        ~ MultivariateNormal(mean, covariance / kappa)
+x          ~ MultivariateNormal(loc, covariance)
+"""
 
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
@@ -38,6 +43,7 @@ from genclf.likelihoods.program import (
 )
 from genclf.likelihoods.tracing import Points
 from genclf.statistics.completion import expected_scatter
+from genclf.statistics.moments import Moments
 from genclf.statistics.scatter import Scatter, check_covariance_size, outer_products
 
 _SINGULAR = 1e-13  # the share of a feature's variance that the others leave unexplained
@@ -55,23 +61,16 @@ class NormalInverseWishart(Conjugate):
 
     def __call__(self) -> Any:
         mean, kappa, df, scale = tensors(self.mean, self.kappa, self.df, self.scale)
-        flat = not self.kappa.any()
+        df, scale, flat = df.squeeze(0), scale.squeeze(0), not self.kappa.any()
+        width = mean.shape[1]
         classes = pyro.plate("class", len(mean), dim=-1)
         with nullcontext() if self.shared else classes:
-            spread = (
-                Jeffreys(scale.shape[1:])
-                if flat
-                else InverseWishart(df.squeeze(0), scale.squeeze(0))
-            )
-            root = cholesky(pyro.sample("covariance", spread))
+            prior = Jeffreys((width, width)) if flat else InverseWishart(df, scale)
+            root = cholesky(pyro.sample("covariance", prior))
         with classes:
-            mean_root = root / kappa.sqrt()[:, None, None]
-            centre = (
-                Flat(mean.shape[1:])
-                if flat
-                else dist.MultivariateNormal(mean, scale_tril=mean_root)
-            )
-            loc = pyro.sample("loc", centre)
+            spread = root / kappa.sqrt()[:, None, None]
+            prior = Flat([width]) if flat else dist.MultivariateNormal(mean, scale_tril=spread)
+            loc = pyro.sample("loc", prior)
         return dist.MultivariateNormal(loc, scale_tril=root)
 
     @classmethod
@@ -143,18 +142,14 @@ class NormalInverseWishart(Conjugate):
         return FullStudentT(self.mean, self.root, df, 1 + 1 / self.kappa)
 
     def expected(self, statistics: Scatter) -> Scatter:
-        return expected_scatter(
-            statistics, self.mean, Mahalanobis(self.mean, self.mode_root).whitener
-        )
+        whitener = Mahalanobis(self.mean, self.mode_root).whitener
+        return expected_scatter(statistics, self.mean, whitener)
 
     def em_step(self, statistics: Scatter, posterior: Self | None) -> tuple[Self, float]:
         if posterior is None:
             moments = statistics.moments
             require((moments.count > 0) | self.kappa.any(), "no cell is observed", USE_A_PRIOR)
-            centre, _, df, scale = independent_prior(
-                moments.count, moments.mean, moments.scatter, True
-            )
-            variance = (scale + moments.scatter.sum(axis=0)) / (df + moments.count.sum(axis=0))
+            centre, _, variance = _pooled_columns(moments)
             whitener = np.tile(np.diag(variance**-0.5), (len(statistics.scatter), 1, 1))
             loc = np.where(moments.count > 0, moments.mean, centre)
             return self.update(expected_scatter(statistics, loc, whitener)), np.inf
@@ -189,9 +184,10 @@ class NormalInverseWishart(Conjugate):
         log_det = log_det + np.log(left) * (1 if self.shared else is_own)
         if at_mode:
             divisor = df + self._mode_df
-            return normal_log_prob(
-                Distances(squared * divisor, log_det - width * np.log(divisor), width)
+            at_mode_distances = Distances(
+                squared * divisor, log_det - width * np.log(divisor), width
             )
+            return normal_log_prob(at_mode_distances)
         spread = 1 + 1 / (self.kappa - is_own)
         return student_log_prob(
             Distances(squared, log_det, width), df - self.mean.shape[1] + 1, spread
@@ -234,12 +230,8 @@ class MultivariateNormal(Gaussian):
             mean = per_feature(self.prior, "mean", width, positive=False)
             prior = (mean, kappa, df, scale_matrix(self.prior, width))
         elif self.prior == "flat":
-            prior = (
-                np.zeros(width),
-                0.0,
-                -n_classes if self.shared else -1,
-                np.zeros((width, width)),
-            )
+            df = -n_classes if self.shared else -1
+            prior = (np.zeros(width), 0.0, df, np.zeros((width, width)))
         else:
             complete = roughly_completed(statistics)
             prior = correlated_prior(complete.count, complete.mean, complete.scatter, self.shared)
@@ -253,13 +245,18 @@ class MultivariateNormal(Gaussian):
         }
 
 
+def _pooled_columns(moments: Moments) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each column on its own: the default prior's mean and kappa, and a pooled variance."""
+    mean, kappa, df, scale = independent_prior(moments.count, moments.mean, moments.scatter, True)
+    return mean, kappa, (scale + moments.scatter.sum(axis=0)) / (df + moments.count.sum(axis=0))
+
+
 def roughly_completed(statistics: Scatter) -> Scatter:
     """Expected complete statistics under a weak diagonal prior, to scale the default prior from."""
     if statistics.incomplete is None:
         return statistics
     moments, (n_classes, width) = statistics.moments, statistics.mean.shape
-    mean, kappa, df, scale = independent_prior(moments.count, moments.mean, moments.scatter, True)
-    variance = (scale + moments.scatter.sum(axis=0)) / (df + moments.count.sum(axis=0))
+    mean, kappa, variance = _pooled_columns(moments)
     weak = NormalInverseWishart.for_classes(
         n_classes, statistics.pooled, mean, kappa.min(), 0.0, np.diag(variance * (width + 2))
     )

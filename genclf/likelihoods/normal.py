@@ -1,4 +1,9 @@
-"""Independent normal features: Gaussian naive Bayes."""
+"""Independent normal features: Gaussian naive Bayes. For each class and feature,
+
+variance ~ InverseGamma(df / 2, scale / 2)    one for all classes, if shared
+loc      ~ Normal(mean, sqrt(variance / kappa))
+x        ~ Normal(loc, sqrt(variance))
+"""
 
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
@@ -47,13 +52,11 @@ class NormalInverseGamma(Conjugate):
         classes = pyro.plate("class", mean.shape[0], dim=-2)
         with pyro.plate("feature", mean.shape[1], dim=-1):
             with nullcontext() if self.shared else classes:
-                variance = pyro.sample(
-                    "variance", Jeffreys() if flat else dist.InverseGamma(df / 2, scale / 2)
-                )
+                prior = Jeffreys() if flat else dist.InverseGamma(df / 2, scale / 2)
+                variance = pyro.sample("variance", prior)
             with classes:
-                loc = pyro.sample(
-                    "loc", Flat() if flat else dist.Normal(mean, (variance / kappa).sqrt())
-                )
+                prior = Flat() if flat else dist.Normal(mean, (variance / kappa).sqrt())
+                loc = pyro.sample("loc", prior)
         return dist.Normal(loc, variance.sqrt())
 
     @classmethod
@@ -110,10 +113,8 @@ class NormalInverseGamma(Conjugate):
             evidence = (self.plug_in() if at_mode else self.predictive()).log_prob(values)
         for label in np.unique(codes):
             members = np.flatnonzero(codes == label)
-            own, others = (
-                0 if self.shared else label,
-                slice(None) if self.shared else slice(label, label + 1),
-            )
+            own = 0 if self.shared else label
+            others = slice(None) if self.shared else slice(label, label + 1)
             kappa = self.kappa - (np.arange(len(self.kappa)) == label)[:, None]
             stretch = (self.kappa / kappa)[others]
             for span in spans(len(members), 2**16 // stretch.size):

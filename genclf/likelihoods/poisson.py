@@ -39,10 +39,8 @@ class GammaRates(Conjugate):
 
     def __call__(self) -> Any:
         shape, rate = tensors(self.shape, self.rate)
-        with (
-            pyro.plate("class", shape.shape[0], dim=-2),
-            pyro.plate("feature", shape.shape[1], dim=-1),
-        ):
+        n_classes, n_features = shape.shape
+        with pyro.plate("class", n_classes, dim=-2), pyro.plate("feature", n_features, dim=-1):
             mean_count = pyro.sample("rate", dist.Gamma(shape, rate))
         return dist.Poisson(mean_count)
 
@@ -84,10 +82,8 @@ class GammaRates(Conjugate):
             own -= (missing @ at_zero.T)[np.arange(len(codes)), codes]
         cells = sparse.coo_array(filled)
         at = codes[cells.row], cells.col
-        corrections = (
-            log_term(cells.data, self.shape[at] - cells.data, self.rate[at] - 1) - at_zero[at]
-        )
-        own += np.bincount(cells.row, corrections, len(codes))
+        at_count = log_term(cells.data, self.shape[at] - cells.data, self.rate[at] - 1)
+        own += np.bincount(cells.row, at_count - at_zero[at], len(codes))
         evidence = (self.plug_in() if at_mode else self.predictive()).evidence(values)
         return with_own_class(evidence, codes, own)
 

@@ -31,11 +31,8 @@ def site_log_prob(site: dict[str, Any]) -> Tensor:
     log_prob = site["fn"].log_prob(site["value"])
     if site["mask"] is not None:
         log_prob = torch.where(torch.as_tensor(site["mask"]), log_prob, 0.0)
-    return (
-        log_prob
-        if isinstance(site["scale"], float) and site["scale"] == 1
-        else log_prob * site["scale"]
-    )
+    is_unscaled = isinstance(site["scale"], float) and site["scale"] == 1
+    return log_prob if is_unscaled else log_prob * site["scale"]
 
 
 class Prefixed(Messenger):

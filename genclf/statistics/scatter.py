@@ -61,9 +61,8 @@ class Scatter(Statistics):
         incomplete = self.incomplete or other.incomplete
         if self.incomplete and other.incomplete:
             incomplete = _condense(self.incomplete + other.incomplete)
-        return type(self)(
-            count, self.mean + share[:, None] * step, scatter, self.pooled, incomplete
-        )
+        mean = self.mean + share[:, None] * step
+        return type(self)(count, mean, scatter, self.pooled, incomplete)
 
     def regroup(self, sources: np.ndarray) -> Self:
         if self.pooled:
@@ -100,9 +99,8 @@ class Scatter(Statistics):
         codes, features = np.repeat(moments.count.nonzero(), 2, axis=1)
         sd = np.sqrt(ratio(moments.scatter, moments.count))[codes, features]
         points = np.full((len(codes), self.mean.shape[1]), np.nan)
-        points[np.arange(len(codes)), features] = moments.mean[codes, features] + sd * np.resize(
-            [1, -1], len(sd)
-        )
+        signs = np.resize([1, -1], len(sd))
+        points[np.arange(len(codes)), features] = moments.mean[codes, features] + signs * sd
         labels = Labels(codes, moments.count[codes, features] / 2, self.n_classes)
         return replace(self, incomplete=Rows(points, labels))
 

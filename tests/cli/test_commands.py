@@ -123,6 +123,11 @@ def test_demo(run, tmp_path):
         ("fit penguins.csv --target species --out nowhere/new", 1, "no folder nowhere"),
         ("fit penguins.csv --target species --model mlp --inference map --out new", 1, "applies"),
         ("fit penguins.csv --target species --model forest --out new", 2, "'qda'"),
+        (
+            "fit penguins.csv --target species --model qda --inference exact --out new",
+            1,
+            "Use --inference auto",
+        ),
         ("fit penguins.csv --out new", 2, "--target"),
         ("compare absent.csv --target species --report new", 1, "absent.csv: No such file"),
         ("predict model late.csv", 1, "'soon' in row 345"),

@@ -70,17 +70,14 @@ class DelimitedFile:
         size, line = self.path.stat().st_size, self.header_line + 1
         with self.path.open("rb") as file:
             head = b"".join(file.readline(PLAIN_BYTES) for _ in range(self.header_line))
-            if not head.endswith(b"\n") or not has_plain_lines(
-                head.removeprefix(BOM_UTF8), self.separator
-            ):
+            is_plain = has_plain_lines(head.removeprefix(BOM_UTF8), self.separator)
+            if not is_plain or not head.endswith(b"\n"):
                 return 0, 1
             offset = len(head)
             while block := file.read(PLAIN_BYTES) + file.readline(CELL_CHARACTERS):
                 is_whole = block.endswith(b"\n") or file.tell() == size
-                if (
-                    not is_whole
-                    or (cells := split_plain(block, self.separator, self.names)) is None
-                ):
+                cells = split_plain(block, self.separator, self.names) if is_whole else None
+                if cells is None:
                     break
                 rows = np.arange(line, line := line + len(cells[0]))
                 offset += len(block)

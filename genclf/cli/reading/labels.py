@@ -70,9 +70,9 @@ def refuse_totals(labels: Survey, surveys: Sequence[Survey], missing: Set[str]) 
     for word, cell in labels.words.items():
         alone = labels.counts[word] == 1 and labels.rows > 2 * len(labels.words)
         closing = cell == labels.last_cell and (alone or word in missing) and labels.rows > 3
-        if (closing and (named or 2 * sum(sums) > len(sums))) or (
-            TOTALS.search(word) and (alone or word.lower().startswith("subtotal"))
-        ):
+        is_summed = closing and (named or 2 * sum(sums) > len(sums))
+        is_called_total = TOTALS.search(word) and (alone or word.lower().startswith("subtotal"))
+        if is_summed or is_called_total:
             way_out = f", or pass --categorical {labels.name!r} if {word!r} is a class"
             raise ValueError(
                 f"Row {cell.row:,} looks like a totals row. Remove it{way_out if word else ''}."

@@ -43,9 +43,8 @@ def read_ahead(batches: Iterator[Batch]) -> Iterator[Batch]:
 
 def find_column(names: Sequence[str], wanted: str) -> int:
     """The position of a column. An exact name wins over one that differs in case or spaces."""
-    found = [i for i, name in enumerate(names) if name == wanted] or [
-        i for i, name in enumerate(names) if name_key(name) == name_key(wanted)
-    ]
+    found = [i for i, name in enumerate(names) if name == wanted]
+    found = found or [i for i, name in enumerate(names) if name_key(name) == name_key(wanted)]
     if len(found) == 1:
         return found[0]
     if found:

@@ -81,6 +81,5 @@ def settle_decimals(
 ) -> dict[int, str]:
     stored = {i: surveys[i] for i in surveys if source.stored_kinds.get(i) == "number"}
     written = {i: surveys[i] for i in surveys if i not in stored}
-    return decimal_marks(stored, ".", ".", way_out) | decimal_marks(
-        written, source.usual_decimal, stated, way_out
-    )
+    marks = decimal_marks(stored, ".", ".", way_out)
+    return marks | decimal_marks(written, source.usual_decimal, stated, way_out)

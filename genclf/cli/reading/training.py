@@ -145,9 +145,8 @@ def _kind(survey: Survey, position: int, source: Source) -> str:
             f"use its words, or --drop {survey.name!r} to leave it out."
         )
     words = {word.lower() for word in survey.words.keys() - spelling.MISSING}
-    return (
-        "boolean" if words and words <= {"true", "false"} and not survey.number_like else "category"
-    )
+    is_boolean = words and words <= {"true", "false"} and not survey.number_like
+    return "boolean" if is_boolean else "category"
 
 
 def _is_index(survey: Survey, names: Sequence[str]) -> bool:

@@ -64,9 +64,8 @@ def _score_and_simulate_labels(
         own = log_probs[np.arange(len(log_probs)), codes[rows]]
         log_likelihood[:, rows] = (own - tie_break).T
         uniform = np.random.default_rng([fit.seed, _LABEL_STREAM, rows.start]).random(own.shape)
-        labels[:, rows] = (
-            (np.exp(log_probs[:, :-1]).cumsum(axis=1) <= uniform[:, None]).sum(axis=1).T
-        )
+        thresholds = np.exp(log_probs[:, :-1]).cumsum(axis=1)
+        labels[:, rows] = (thresholds <= uniform[:, None]).sum(axis=1).T
 
     # A hand-written model scores every column at once, for every draw and class.
     width = 1 if isinstance(fit, BlockFit) else table.n_columns
