@@ -5,7 +5,7 @@ import pyro.distributions as dist
 import torch
 
 
-def two_rows_model(x, y=None):
+def whole_naive_bayes(x, y=None):
     """Gaussian naive Bayes for three classes, with missing cells."""
     probs = pyro.sample("probs", dist.Dirichlet(torch.full((3,), 2.0)))
     with pyro.plate("class", 3):
@@ -28,14 +28,6 @@ def independent(make):
         return make(loc, scale)
 
     return likelihood
-
-
-def correlated(n_classes, n_features):
-    with pyro.plate("class", n_classes):
-        loc = pyro.sample("loc", dist.Normal(torch.zeros(n_features), 50.0).to_event(1))
-        scale = pyro.sample("scale", dist.HalfNormal(torch.full((n_features,), 5.0)).to_event(1))
-        corr = pyro.sample("corr", dist.LKJCholesky(n_features, 2.0))
-    return dist.MultivariateNormal(loc, scale_tril=scale[..., None] * corr)
 
 
 def shrinkage(one_spread):

@@ -6,7 +6,7 @@ from sklearn.base import clone
 import genclf as gc
 from genclf.analysis import psis
 from tests.families import FAMILIES, STATED, classifier, dataset, rows
-from tests.programs import two_rows_model
+from tests.programs import whole_naive_bayes
 
 pytestmark = pytest.mark.filterwarnings("ignore::genclf.UnseenCategoryWarning")
 
@@ -83,6 +83,12 @@ def test_wide_noise_is_not_flattered(model):
     )
 
 
+def test_many_small_classes_are_not_flattered_by_their_own_priors():
+    X, y = np.random.default_rng(0).normal(size=(120, 5)), np.arange(120) % 12
+    found = gc.loo(gc.QDA().fit(X, y), X, y).proba
+    np.testing.assert_allclose(found, brute_force(gc.QDA(), X, y), atol=1e-8)
+
+
 def test_folds_of_the_prior_come_close_to_refits(monkeypatch):
     X, y = np.random.default_rng(0).normal(size=(240, 60)), np.arange(240) % 2
     model = gc.NaiveBayes().fit(X, y)
@@ -112,7 +118,7 @@ def test_psis_comes_close_to_exact_and_refits_what_it_flags():
     "model",
     [
         gc.NaiveBayes(gc.StudentT(), inference="map"),
-        gc.PyroClassifier(two_rows_model, inference="map"),
+        gc.PyroClassifier(whole_naive_bayes, inference="map"),
     ],
     ids=["block", "whole"],
 )

@@ -130,7 +130,7 @@ def test_categories_seen_with_one_class_or_none(inference):
     fitted = gc.NaiveBayes(inference=inference).fit(X, LOW_HIGH[1])
     with pytest.warns(gc.UnseenCategoryWarning, match="'colour'") as caught:
         proba = fitted.predict_proba(pd.DataFrame({"colour": ["red", "pink", "grey", None]}))
-    assert len(caught) == 1
+    assert [warning.filename for warning in caught] == [__file__]
     assert 0.6 < proba[0, 0] < 0.9
     np.testing.assert_allclose(proba[1:], 0.5)
 

@@ -118,7 +118,7 @@ def test_an_unseen_category_is_missing_with_one_warning(make):
     model, many = make().fit(X, y), pd.concat([X] * 500)
     with pytest.warns(UnseenCategoryWarning, match="'island'.*'Atlantis'.*'sex'") as caught:
         proba = model.predict_proba(many.assign(island="Atlantis", sex="?"))
-    assert len(caught) == 1
+    assert [warning.filename for warning in caught] == [__file__]
     assert_allclose(proba[: len(X)], model.predict_proba(X.assign(island=None, sex=np.nan)))
 
 

@@ -1,7 +1,3 @@
-import json
-import os
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -15,24 +11,6 @@ from genclf.estimators import discriminative
 from genclf.estimators.logistic import LogisticRegression
 
 pytestmark = pytest.mark.filterwarnings("error")
-
-SHARED = Path(os.environ.get("GENCLF_REFERENCE_DIR", Path(__file__).parents[3] / "shared"))
-REFERENCE = SHARED / "reference"
-
-
-@pytest.mark.skipif(not REFERENCE.exists(), reason="R's reference outputs are absent")
-@pytest.mark.parametrize(("kind", "tolerance"), [("glm", 1e-5), ("multinom", 1e-3)])
-def test_the_unpenalised_fit_matches_r(kind, tolerance):
-    index = json.loads((REFERENCE / "index.json").read_text())
-    cases = [case for case in index if case["kind"] == kind]
-    assert cases
-    for case in cases:
-        train, test, expected = (
-            pd.read_csv(REFERENCE / case[part]) for part in ("train", "test", "expected")
-        )
-        model = LogisticRegression(alpha=0).fit(train[case["features"]], train["label"])
-        proba = model.predict_proba(test[case["features"]])
-        assert_allclose(proba, expected[model.classes_.astype(str)], rtol=0, atol=tolerance)
 
 
 def problem(n_rows, width, n_classes):

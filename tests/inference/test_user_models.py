@@ -9,12 +9,13 @@ import torch
 from pyro.infer import TraceEnum_ELBO, config_enumerate
 
 import genclf as gc
+from experiments.likelihoods import correlated
 from genclf.data.labels import Labels
 from genclf.inference.factorisation import factorises
 from genclf.likelihoods.collapse import log_likelihood
 from genclf.model import run
 from tests.families import dataset
-from tests.programs import correlated, independent, shrinkage, two_rows_model
+from tests.programs import independent, shrinkage, whole_naive_bayes
 
 
 def own(fn, inference="map"):
@@ -122,9 +123,9 @@ def test_a_million_rows_in_batches_cost_no_more_memory():
 def test_a_whole_model_equals_the_same_likelihood(unlabeled):
     X, y = dataset("normal", missing=0.1)
     y = np.where(np.arange(36) < 24, y, np.nan) if unlabeled else y
-    whole = gc.PyroClassifier(two_rows_model, inference="map", unlabeled="use", random_state=0).fit(
-        X, y
-    )
+    whole = gc.PyroClassifier(
+        whole_naive_bayes, inference="map", unlabeled="use", random_state=0
+    ).fit(X, y)
     expected = (
         own(independent(dist.Normal))
         .set_params(unlabeled="use")

@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 import genclf as gc
+from experiments.likelihoods import correlated
 from tests.families import dataset
-from tests.programs import correlated
 
 distributed = pytest.importorskip("distributed")
 da, dd = pytest.importorskip("dask.array"), pytest.importorskip("dask.dataframe")

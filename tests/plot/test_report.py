@@ -1,4 +1,5 @@
 import base64
+import os
 import re
 import shutil
 import subprocess
@@ -40,7 +41,9 @@ def test_a_browser_shows_names_as_text(penguins, tmp_path):
     if not (browser := shutil.which("chromium") or shutil.which("google-chrome")):
         pytest.skip("Chromium is not installed")
     gc.report({ATTACK: SVC()}, *penguins, tmp_path / "a.html")
-    options = ["--headless", "--no-sandbox", "--disable-background-networking", "--dump-dom"]
+    options = ["--headless", "--disable-background-networking", "--dump-dom"]
+    if hasattr(os, "geteuid") and os.geteuid() == 0:
+        options.append("--no-sandbox")  # Chromium will not start as root otherwise
     command = [browser, *options, f"--user-data-dir={tmp_path}", (tmp_path / "a.html").as_uri()]
     page = subprocess.run(command, capture_output=True, check=True, timeout=120).stdout.decode()
     assert "<title>Classifier comparison</title>" in page
