@@ -16,37 +16,39 @@ COUNT_CONCENTRATION = 1.1
 
 # A spread below this fraction of a column's values is rounding error, which varies with batching.
 _RESOLUTION = 1e-13
+# The least share of a variance in any direction, or copied columns would be singular in the end.
+_THINNEST = 1e-10
 
 
 def independent_prior(
     count: np.ndarray, mean: np.ndarray, scatter: np.ndarray, shared: bool
 ) -> tuple[np.ndarray, np.ndarray, float, np.ndarray]:
-    """The mean (D,), kappa (D,), df and scale (D,) for statistics of shape (K, D).
+    """The mean (D,), kappa, df and scale, for statistics of shape (K, D).
 
     variance ~ InverseGamma(df / 2, scale / 2); class mean ~ Normal(mean, variance / kappa).
+    Kappa and scale are (K, D), or (D,) if `shared`.
     """
-    centre, variance, separation = _column_scales(count, mean, scatter.sum(0))
-    df = 1.0
-    if not shared:
-        dof = _degrees_of_freedom(count)
-        misfit = ratio((scatter / variance - dof) ** 2, 2 * dof).sum()
-        df += _class_size(count) * _agreement(count, misfit) / 2
-    return centre, 1 / (0.02 + separation), df, df * variance
+    centre, variance, squared_scores = _column_scales(count, mean, scatter.sum(0))
+    if shared:
+        return centre, 1 / (0.02 + squared_scores.max(0)), 1.0, variance
+    dof, own = _degrees_of_freedom(count), scatter / variance
+    df = 1 + _class_size(count) * _variance_agreement(count, own) / 2
+    ceiling = _ceiling(dof, own, mean**2 / variance)
+    separation = np.maximum(squared_scores.max(0), squared_scores / ceiling)
+    return centre, 1 / (0.02 + separation), df, df * variance * ceiling
 
 
 def correlated_prior(
     count: np.ndarray, mean: np.ndarray, scatter: np.ndarray, shared: bool
-) -> tuple[np.ndarray, float, float, np.ndarray]:
-    """The mean (D,), kappa, df and scale (K, D, D) for count (K,), mean (K, D), scatter (K, D, D).
+) -> tuple[np.ndarray, np.ndarray, float, np.ndarray]:
+    """The mean (D,), kappa (K,), df and scale (K, D, D), for count (K,) and scatter (K, D, D).
 
     Sigma ~ InverseWishart(df, scale); class mean ~ Normal(mean, Sigma / kappa).
-    If `shared`, `scatter` is the pooled one, (1, D, D), and there is one scale.
+    If `shared`, there is one scatter, the pooled one, and one kappa and scale.
     """
-    width = mean.shape[1]
-    dof = _degrees_of_freedom(count)
+    width, dof = mean.shape[1], _degrees_of_freedom(count)
     pooled = scatter[0] if shared else scatter.sum(0)
-    centre, variance, separation = _column_scales(count[:, None], mean, pooled.diagonal())
-    kappa = 1 / float(0.1 + 0.6 * separation.max())
+    centre, variance, squared_scores = _column_scales(count[:, None], mean, pooled.diagonal())
 
     # The share of each column's variance that its closest neighbour leaves unexplained. A ridge in
     # proportion to it spares the thin directions between near-copies, where classes often differ.
@@ -56,17 +58,27 @@ def correlated_prior(
     unique = 1 - 0.99 * dof.sum() / (dof.sum() + 1) * squared_correlation.max(0)
     if shared:
         ridge = 2 * width * unique
-        return centre, kappa, float(width + 1 + ridge.mean() / 2), np.diag(ridge * variance)[None]
+        scale = np.diag((ridge + _THINNEST * dof.sum()) * variance)
+        kappa = 1 / (0.1 + 0.6 * squared_scores.max())
+        return centre, np.array([kappa]), float(width + 1 + ridge.mean() / 2), scale[None]
+
+    squares, own = _squares(scatter, variance), scatter.diagonal(axis1=1, axis2=2) / variance
+    counts, ceiling = (
+        count[:, None].repeat(width, 1),
+        _ceiling(dof[:, None], own, mean**2 / variance),
+    )
+    kappa = 1 / (0.1 + 0.6 * np.maximum(squared_scores.max(), (squared_scores / ceiling).max(1)))
 
     # Each class leans on two simpler models, as far as each fits: LDA and naive Bayes.
-    squares, own = _squares(scatter, variance), scatter.diagonal(axis1=1, axis2=2) / variance
-    common_rows = _common_rows(count, squares, size)
+    common_rows = _common_rows(counts, squares, size)
     diagonal_rows = _diagonal_rows(dof, squares, own) * unique
-    relative = (own + 2) / (dof[:, None] + 2)  # each class's variances over the pooled ones
-    ridge = width * unique
+    ridge, relative = width * unique, _relative_variances(counts, own / ceiling)
     common = (pooled + np.diag(ridge * variance)) / (dof.sum() + ridge.mean())
-    scale = np.multiply(common_rows * _breadth(dof, relative)[:, None, None], common, out=squares)
-    scale[:, range(width), range(width)] += diagonal_rows * relative * variance
+    stretch = np.sqrt(common_rows * _breadth(dof, relative)[:, None] * ceiling)
+    scale = np.multiply(stretch[:, :, None], common, out=squares)
+    scale *= stretch[:, None]
+    diagonal = diagonal_rows * relative + _THINNEST * dof[:, None]
+    scale[:, range(width), range(width)] += diagonal * ceiling * variance
     return centre, kappa, float(width + 1 + common_rows + diagonal_rows.mean()), scale
 
 
@@ -94,16 +106,29 @@ def presence_prior(totals: np.ndarray, n_rows: float) -> tuple[float, np.ndarray
 def _column_scales(
     count: np.ndarray, mean: np.ndarray, pooled: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each column's centre, within-class variance, and largest squared z-score of a class mean."""
+    """Each column's centre, within-class variance, and the class means' squared z-scores."""
     weight = count / (count + 1)  # classes count about equally, and empty ones not at all
     weight = weight / weight.max(0)
     centre = (weight * mean).sum(0) / weight.sum(0)
-    between = (weight * (mean - centre) ** 2).max(0)
+    distances = weight * (mean - centre) ** 2
+    between = distances.max(0)
     within = pooled / _degrees_of_freedom(count).sum(0)
     rounding = (_RESOLUTION * centre) ** 2 + _RESOLUTION**2 * between
     # A column that is constant inside every class has no scale but the gap between classes.
     variance = np.where(within > rounding, within, within + between)
-    return centre, variance, between / variance
+    return centre, variance, distances / variance
+
+
+def _ceiling(dof: np.ndarray, own: np.ndarray, squared_level: np.ndarray) -> np.ndarray:
+    """The share of the pooled variance that a class may borrow: less, if its own is far below.
+
+    Otherwise one broad class would blur the tight ones. A class that is constant in a column
+    shows no spread of its own, and borrows in full. All is in units of the pooled variance.
+    """
+    relative = ratio(own, dof)
+    allowance = 10 + ratio(np.full_like(dof, 100), dof**2) ** 2  # few rows may lie close by chance
+    varies = relative > _RESOLUTION**2 * (1 + squared_level)
+    return np.where(varies, np.minimum(relative * allowance, 1), 1)
 
 
 def _class_size(count: np.ndarray) -> float:
@@ -120,15 +145,27 @@ def _agreement(count: np.ndarray, misfit: float) -> float:
     return float(expected_misfit / (misfit + 1))
 
 
+def _variance_agreement(count: np.ndarray, own: np.ndarray) -> float:
+    dof = _degrees_of_freedom(count)
+    return _agreement(count, ratio((own - dof) ** 2, 2 * dof).sum())
+
+
+def _relative_variances(count: np.ndarray, own: np.ndarray) -> np.ndarray:
+    """Each class's variances over the pooled ones, drawn to 1 as far as chance explains them."""
+    agreement = min(_variance_agreement(count, own), 1)
+    rows = 1 + _class_size(count) * agreement / (1.1 - agreement) / 2
+    return (own + rows) / (_degrees_of_freedom(count) + rows)
+
+
 def _common_rows(count: np.ndarray, squares: np.ndarray, size: float) -> float:
     """How many rows the pooled covariance is worth to one class.
 
     `squares` (K, D, D) is of the class scatters, and `size` the sum of squared correlations.
     """
-    dof, width = _degrees_of_freedom(count), squares.shape[1]
+    dof, width = _degrees_of_freedom(count[:, 0]), count.shape[1]
     misfit = max(ratio(squares.sum((1, 2)), dof).sum() - dof.sum() * size, 0)
-    agreement = _agreement(count[:, None].repeat(width, 1), misfit * width / (width**2 + size))
-    other_classes = max(np.minimum(count, 1).sum() - 1, 1)
+    agreement = _agreement(count, misfit * width / (width**2 + size))
+    other_classes = max(np.minimum(count[:, 0], 1).sum() - 1, 1)
     return 1 + agreement * (1.5 * _class_size(count) + 2 * (width - 1) / other_classes)
 
 

@@ -75,9 +75,9 @@ class NormalInverseWishart(Conjugate):
 
     @classmethod
     def for_classes(
-        cls, n_classes: int, shared: bool, mean: Any, kappa: float, df: float, scale: np.ndarray
+        cls, n_classes: int, shared: bool, mean: Any, kappa: Any, df: float, scale: np.ndarray
     ) -> Self:
-        kappas = np.full(n_classes, float(kappa))
+        kappas = np.full(n_classes, kappa, dtype=np.float64)
         dfs = np.full(1 if shared else n_classes, float(df))
         scales = scale.reshape(-1, *scale.shape[-2:])
         return cls(np.tile(mean, (n_classes, 1)), kappas, dfs, scales, shared)

@@ -61,7 +61,7 @@ class NormalInverseGamma(Conjugate):
 
     @classmethod
     def for_classes(cls, n_classes: int, shared: bool, *prior: Any) -> Self:
-        """From one mean, kappa, df and scale for all classes."""
+        """From a mean, kappa, df and scale, each for one class or for all."""
         zeros = np.zeros((n_classes, len(prior[0])))
         mean, kappa = (zeros + part for part in prior[:2])
         df, scale = (zeros[: 1 if shared else None] + part for part in prior[2:])

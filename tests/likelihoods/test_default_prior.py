@@ -63,9 +63,10 @@ def test_follows_each_columns_unit_and_offset(model):
 @each_model
 def test_class_order_and_empty_classes_change_nothing(model):
     a, b, c = (rows + 1e3 for rows in classes())
-    *others, scale = prior(model, [c, a[:0], a, b, a[:0]])
-    scale = scale[[2, 3, 0]] if model == "qda" else scale
-    assert_same((*others, scale), prior(model, [a, b, c]))
+    mean, kappa, df, scale = prior(model, [c, a[:0], a, b, a[:0]])
+    if model in ("naive", "qda"):
+        kappa, scale = kappa[[2, 3, 0]], scale[[2, 3, 0]]
+    assert_same((mean, kappa, df, scale), prior(model, [a, b, c]))
 
 
 @each_model
@@ -88,7 +89,7 @@ def test_is_proper_on_degenerate_data(model, groups, weight):
     mean, kappa, df, scale = prior(model, groups, weight)
     assert all(np.isfinite(part).all() for part in (mean, kappa, df, scale))
     assert np.all(kappa > 0)
-    matrix = scale if scale.ndim == 3 else np.diag(scale)
+    matrix = scale if scale.ndim == 3 else scale[..., None] * np.eye(len(mean))
     assert df > (len(mean) + 1 if scale.ndim == 3 else 0)
     assert_allclose(matrix, matrix.mT, rtol=1e-12)
     assert np.linalg.eigvalsh(matrix).min() > 0
@@ -101,6 +102,7 @@ def test_distance_between_classes_does_not_inflate_variances(model):
     mean, kappa, df, scale = prior(model, far)
     assert_same((df, scale), prior(model, near)[2:], rtol=1e-5)
     # The posterior adds kappa (class mean - prior mean)^2 to a class's scatter: two rows at most.
+    kappa = kappa[:, None] if scale.ndim == 3 else kappa
     added = kappa * (np.array([rows.mean(0) for rows in far]) - mean) ** 2
     within = sum(len(rows) * rows.var(0) for rows in near) / 36
     assert (added < 2 * within).all()
@@ -157,6 +159,25 @@ def test_qda_tells_classes_apart_by_their_spreads_from_ten_rows_each(spreads, ac
     assert np.mean(scores) > accuracy
 
 
+@pytest.mark.parametrize("kind", [gc.NaiveBayes, gc.QDA])
+@pytest.mark.parametrize("breadth", [30, 1e6])
+def test_one_broad_class_does_not_blur_the_tight_ones(kind, breadth):
+    rng, y, new_y = np.random.default_rng(7), np.arange(3).repeat(30), np.arange(3).repeat(300)
+    means, spreads = np.array([[0.0], [2], [0]]), np.array([[1], [1], [breadth]])
+    X, new = (rng.normal(means[each], spreads[each], (len(each), 4)) for each in (y, new_y))
+    log_proba = kind().fit(X, y).predict_log_proba(new)
+    assert -log_proba[np.arange(900), new_y].mean() < 0.12
+
+
+@pytest.mark.parametrize("kind", [gc.LDA, gc.QDA])
+def test_a_copied_column_fits_however_many_rows_there_are(kind):
+    y = np.arange(2).repeat(100)
+    X = np.random.default_rng(8).normal(3.0 * y[:, None], 1, (200, 2))
+    weights = np.full(200, 1e12)
+    copied = kind().fit(X[:, [0, 0, 1]], y, sample_weight=weights).predict_proba(X[:, [0, 0, 1]])
+    assert_allclose(copied, kind().fit(X, y, sample_weight=weights).predict_proba(X), atol=0.01)
+
+
 def test_the_shared_ridge_spares_near_copies():
     rng = np.random.default_rng(2)
     x, noise, other = rng.normal(size=(3, 400))
@@ -172,8 +193,8 @@ def test_a_class_without_cells_in_one_column_leaves_that_column_to_the_others():
     whole = independent_prior(count, mean, scatter, shared=False)
     alone = independent_prior(count[:2, 1:], mean[:2, 1:], scatter[:2, 1:], shared=False)
     assert_allclose(
-        [whole[0][1], whole[1][1], whole[3][1] / whole[2]],
-        [alone[0][0], alone[1][0], alone[3][0] / alone[2]],
+        [whole[0][1], *whole[1][:2, 1], *whole[3][:2, 1] / whole[2]],
+        [alone[0][0], *alone[1][:, 0], *alone[3][:, 0] / alone[2]],
     )
 
 
