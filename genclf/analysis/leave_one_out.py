@@ -33,7 +33,7 @@ class LooResult:
 
     Attributes:
         proba: (rows, classes), in the order of `classes`.
-        log_score: Each row's log probability of its own label.
+        log_score: Each row's log probability of its own label; NaN for a class's only row.
         method: "exact", "approximate" (missing cells in a joint block), "psis" or "refits".
         pareto_k: For a sampled fit, each row's Pareto shape before any refit. Else None.
         refitted: The rows that were scored by fitting again without them.
@@ -105,6 +105,8 @@ def loo(fitted: ProbabilisticClassifier, X: Any, y: Any, max_refits: int = 10) -
             log_joint[fold] = _refitted(fitted, X, y, table, fold)
             advance()
 
+    lone = _lone_rows(fit, codes)
+    log_joint[lone, codes[lone]] = -np.inf
     log_proba = log_softmax(check_possible(log_joint, table))
     log_proba[codes < 0] = np.nan
     error = float(np.mean(log_proba.argmax(axis=1)[rows] != codes[rows]))
@@ -112,7 +114,20 @@ def loo(fitted: ProbabilisticClassifier, X: Any, y: Any, max_refits: int = 10) -
         pareto_k[codes < 0] = np.nan
     proba = fitted._per_class(np.exp(log_proba), 0.0)
     log_score = log_proba[np.arange(len(codes)), codes]
+    log_score[lone] = np.nan
     return LooResult(proba, log_score, fitted.classes_, method, pareto_k, flagged, error)
+
+
+def _lone_rows(fit: Fit, codes: np.ndarray) -> np.ndarray:
+    """The rows whose class has no other row, and so is unknown to a fit without them."""
+    lone = np.flatnonzero((np.bincount(codes + 1)[codes + 1] == 1) & (codes >= 0))
+    if len(lone):
+        warnings.warn(
+            f"Class {fit.classes[codes[lone[0]]]!r} has one row, which the others cannot predict. "
+            f"Such rows ({len(lone)} here) count as mistakes, and the log loss leaves them out.",
+            stacklevel=3,
+        )
+    return lone
 
 
 def _without_refits(

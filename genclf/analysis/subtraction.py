@@ -1,5 +1,6 @@
 """Leave each training row out of a conjugate block, by taking it from the statistics."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -14,10 +15,11 @@ from genclf.likelihoods.gaussian import Gaussian
 from genclf.likelihoods.multivariate_normal import MultivariateNormal
 from genclf.runtime.threads import single_threaded
 
-# A prior scaled from the data has seen the left-out row. That flatters a fit with few rows for its
-# features, so there the prior is rebuilt: for each row, or for each of some folds.
+# A prior scaled from the data has seen the left-out row. That flatters a fit or class with few rows
+# for its features, so there the prior is rebuilt: for each row, or for each of some folds.
 _ROWS_PER_FEATURE = 10
 _FEW_ROWS = 100
+_SMALL_CLASS = 30
 _MOST_REBUILDS = 1000
 _REBUILD_CELLS = 2**28
 _FOLDS = 20
@@ -34,51 +36,70 @@ def by_subtraction(
 ) -> np.ndarray:
     """(rows, classes), for a conjugate block."""
     block, n_classes, rows = estimate.block, len(fit.classes), np.arange(len(table))
-    gaps, few = block.statistics.has_gaps, len(rows) <= _FEW_ROWS
+    gaps = block.statistics.has_gaps
     scaled = block.likelihood.has_data_scaled_prior and fit.plan.name != "mle"
-    rebuilds = scaled and (few or _has_seen_too_much(block, len(rows)))
-    if not rebuilds and not gaps:
+    exposed = _sways_prior(block, codes) if scaled or gaps else np.zeros(len(rows), dtype=bool)
+    if not exposed.any() and not gaps:
         return _take_out(fit, block, estimate if estimate.posterior else None, table, codes)
 
-    work = 8 * block.statistics.size + len(rows) * len(block.columns)
+    work = 8 * block.statistics.size + exposed.sum() * len(block.columns)
     affordable = min(_MOST_REBUILDS, max(_REBUILD_CELLS // work, _FOLDS))
     if gaps or not isinstance(block.likelihood, Gaussian):
         affordable = _FEW_ROWS
-    alone = np.full(len(rows), len(rows) <= affordable)
+    alone = exposed & (exposed.sum() <= affordable)
     if gaps:
         values = block.read(table, {})
         alone |= np.isnan(values).any(axis=1)  # such a row has no statistics of its own to subtract
         # The fit may not have kept every missingness pattern.
         block = replace(block, statistics=block.reduce(values, Labels(codes, None, n_classes)))
+    without = _rebuilder(block, table, Labels(codes, None, n_classes), exposed | alone)
     evidence = np.zeros((len(rows), n_classes))
+    if len(plain := rows[~exposed & ~alone]):
+        evidence[plain] = _take_out(fit, block, None, table[plain], codes[plain])
     with single_threaded():
-        for fold in deal(rows[~alone], codes, _FOLDS if rebuilds else 1):
-            prior = _without(fold, block, table, codes, n_classes) if rebuilds else block
-            rebuilt = _given_all_rows(prior, block)
+        for fold in deal(rows[exposed & ~alone], codes, _FOLDS):
+            rebuilt = _given_all_rows(without(fold), block)
             evidence[fold] = _take_out(fit, rebuilt, None, table[fold], codes[fold])
         for fold in deal(rows[alone], codes, affordable if alone.sum() <= affordable else _FOLDS):
-            rest = _without(fold, block, table, codes, n_classes)
-            if rest.program:
+            if (rest := without(fold)).program:
                 density = solve(rest, fit.plan, fit.classes).density
                 evidence[fold] = rest.score(density.evidence, table[fold], {})
     return evidence
 
 
-def _has_seen_too_much(block: Block, n_rows: int) -> bool:
-    """Priors for counts never see the labels. That of a class's own covariance sees its rows."""
-    likelihood = block.likelihood
-    if isinstance(likelihood, MultivariateNormal) and not likelihood.shared:
-        n_rows = 2 * n_rows // max(block.statistics.n_classes, 2)
-    return isinstance(likelihood, Gaussian) and n_rows < _ROWS_PER_FEATURE * len(block.features)
+def _sways_prior(block: Block, codes: np.ndarray) -> np.ndarray:
+    """For each row. Priors for counts never see labels; a class's own spread sees its rows."""
+    likelihood, enough = block.likelihood, _ROWS_PER_FEATURE * len(block.features)
+    sways = np.full(len(codes), len(codes) <= _FEW_ROWS)
+    if isinstance(likelihood, Gaussian):
+        sways |= len(codes) < enough
+        if not likelihood.shared:
+            correlated = isinstance(likelihood, MultivariateNormal)
+            sways |= (np.bincount(codes) < max(_SMALL_CLASS, enough * correlated))[codes]
+    return sways
 
 
-def _without(
-    fold: np.ndarray, block: Block, table: Table, codes: np.ndarray, n_classes: int
-) -> Block:
-    weights = np.ones(len(table))
-    weights[fold] = 0.0
-    statistics = block.declaration.summarise(table, Labels(codes, weights, n_classes))
-    return block.likelihood.bind(block.declaration, statistics)
+def _rebuilder(
+    block: Block, table: Table, labels: Labels, movable: np.ndarray
+) -> Callable[[np.ndarray], Block]:
+    """From a fold of the movable rows to the block without it. The others are summed once."""
+    declaration, rows = block.declaration, np.flatnonzero(movable)
+    settled = None
+    if not movable.all():
+        settled = declaration.summarise(
+            table, Labels(labels.codes, 1.0 - movable, labels.n_classes)
+        )
+        table = table[rows]
+
+    def without(fold: np.ndarray) -> Block:
+        weights = np.ones(len(rows))
+        weights[rows.searchsorted(fold)] = 0.0
+        statistics = declaration.summarise(
+            table, Labels(labels.codes[rows], weights, labels.n_classes)
+        )
+        return block.likelihood.bind(declaration, settled + statistics if settled else statistics)
+
+    return without
 
 
 def _given_all_rows(prior: Block, whole: Block) -> Block:

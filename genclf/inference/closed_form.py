@@ -52,5 +52,6 @@ def check_has_exact_posterior(block: Block) -> None:
     if block.statistics.has_gaps:
         raise ValueError(
             f"Block {block.name!r} has missing cells among dependent features, so it has no exact "
-            "posterior. Use inference='auto' for an approximation by EM, or 'nuts' to sample it."
+            "posterior. Use inference='auto' for an approximation by EM, or inference='nuts' to "
+            "sample it."
         )

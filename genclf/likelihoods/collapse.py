@@ -94,7 +94,8 @@ def _(statistics: Sums) -> LogLikelihood:
             terms = total * family.rate.log() - count * family.rate
         elif isinstance(family, dist.Exponential):
             terms = count * family.rate.log() - total * family.rate
-        else:  # Gamma, whose sums are of x and then of log x
+        else:
+            assert isinstance(family, dist.Gamma)  # its sums are of x and then of log x
             shape, rate = family.concentration, family.rate
             of_x, of_log_x = total.chunk(2, dim=1)
             n_cells = count[:, : of_x.shape[1]]

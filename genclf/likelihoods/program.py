@@ -32,7 +32,7 @@ def require(holds: np.ndarray, problem: str, remedy: str, shared: bool = False) 
         raise Degenerate(problem, remedy, None if shared else label, next(iter(feature), None))
 
 
-USE_A_PRIOR = "Use the default prior with inference='auto' or 'map', or add rows."
+USE_A_PRIOR = "Use the default prior with inference='auto' or inference='map', or add rows."
 
 
 class Program(ABC):

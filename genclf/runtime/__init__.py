@@ -1,1 +1,1 @@
-"""Process-wide state that genclf borrows and gives back: threads, Pyro and the terminal."""
+"""What every layer shares: threads, Pyro's state, the terminal, files and argument checks."""

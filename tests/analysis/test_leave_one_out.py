@@ -89,6 +89,28 @@ def test_many_small_classes_are_not_flattered_by_their_own_priors():
     np.testing.assert_allclose(found, brute_force(gc.QDA(), X, y), atol=1e-8)
 
 
+@pytest.mark.parametrize("kind", [gc.NaiveBayes, gc.QDA])
+def test_a_rare_class_among_many_rows_matches_refits(kind):
+    y = np.repeat([1, 0], [6, 600])
+    X = np.random.default_rng(0).normal(y[:, None], 1 - 0.9 * y[:, None], (606, 5))
+    refits = [
+        kind().fit(np.delete(X, row, 0), np.delete(y, row)).predict_log_proba(X[[row]])[0, 1]
+        for row in range(6)
+    ]
+    np.testing.assert_allclose(gc.loo(kind().fit(X, y), X, y).log_score[:6], refits, atol=1e-9)
+
+
+@pytest.mark.parametrize("kind", [gc.NaiveBayes, gc.LDA, gc.QDA])
+@pytest.mark.parametrize("n_rows", [20, 400])
+def test_the_only_row_of_a_class_is_a_mistake_outside_the_log_loss(kind, n_rows):
+    y = np.append(np.arange(n_rows) % 2, 2)
+    X = np.random.default_rng(0).normal(20.0 * y[:, None], 1, (len(y), 3))
+    with pytest.warns(UserWarning, match="Class 2 has one row"):
+        result = gc.loo(kind().fit(X, y), X, y)
+    assert result.proba[-1, 2] == 0 and np.isnan(result.log_score[-1])
+    assert result.error == 1 / len(y) and result.log_loss < 0.01
+
+
 def test_folds_of_the_prior_come_close_to_refits(monkeypatch):
     X, y = np.random.default_rng(0).normal(size=(240, 60)), np.arange(240) % 2
     model = gc.NaiveBayes().fit(X, y)
