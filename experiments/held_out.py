@@ -34,7 +34,12 @@ def scores(
             for method, model in models.items():
                 # The peers warn of collinear columns, which few rows always make.
                 with warnings.catch_warnings(action="ignore"):
-                    fitted = clone(model).fit(X.iloc[train], y[train])
+                    try:
+                        fitted = clone(model).fit(X.iloc[train], y[train])
+                    except np.linalg.LinAlgError:  # scikit-learn's QDA refuses some small samples
+                        if method != "peer":
+                            raise
+                        continue
                     proba = fitted.predict_proba(X.iloc[test])
                     loss = log_loss(y[test], proba, labels=fitted.classes_)
                 error = 100 * np.mean(fitted.classes_[proba.argmax(1)] != y[test])
