@@ -112,16 +112,25 @@ def factorize(column: Column) -> tuple[np.ndarray, Levels]:
     """A code for each cell (-1 where missing) and the distinct values, in order."""
     column = as_array(column)
     if isinstance(column, np.ndarray) and column.dtype.kind in "iu" and len(column):
-        codes = column.astype(np.intp)
-        low, high = int(codes.min()), int(codes.max())
+        column = np.ascontiguousarray(column)
+        low, high = int(column.min()), int(column.max())
         if 0 <= low <= high < _SMALL_RANGE:  # counting beats hashing
-            present = np.bincount(codes) > 0
+            codes, present = column.astype(np.intp), _present(column, high)
             levels = tuple(np.flatnonzero(present).tolist())
             return (codes if len(levels) > high else (present.cumsum() - 1).take(codes)), levels
     codes, distinct = pd.factorize(column)
     found = tuple(distinct.tolist())
     levels = in_order(found)
     return recode(codes, positions(found, levels)), levels
+
+
+def _present(values: np.ndarray, high: int) -> np.ndarray:
+    """Which of 0 to `high` occur. Gathering them as the bits of one word beats counting."""
+    if high >= 64:
+        return np.bincount(values.astype(np.intp)) > 0
+    word = np.min_scalar_type(1 << high)
+    bits = np.bitwise_or.reduce(word.type(1) << values.astype(word, copy=False))
+    return (bits >> np.arange(high + 1, dtype=word)) % 2 == 1
 
 
 def recode(codes: np.ndarray, new_codes: np.ndarray) -> np.ndarray:

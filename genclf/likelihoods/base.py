@@ -99,6 +99,10 @@ class Declaration:
     columns: np.ndarray  # positions in the table
     schema: Schema
 
+    @property
+    def reads_categories(self) -> bool:
+        return self.likelihood.kind == "category"
+
     def summarise(self, table: Table, labels: Labels) -> Statistics:
         with self.named_in_errors():
             return self.likelihood.summarise(table, self.columns, labels)

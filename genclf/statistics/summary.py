@@ -18,6 +18,9 @@ _LARGEST_CHUNK_CELLS = 2**22
 
 
 class Summariser(Protocol):
+    @property
+    def reads_categories(self) -> bool: ...
+
     def summarise(self, table: Table, labels: Labels) -> Statistics: ...
 
 
@@ -87,7 +90,7 @@ def summarise(
         rows_seen = np.bincount(labels.codes, labelled, labels.n_classes)
         return replace(summary, class_rows=rows_seen).over(classes)
 
-    return add_all(map_in_order(of_chunk, spans(len(table), _chunk_rows(table, y))))
+    return add_all(map_in_order(of_chunk, spans(len(table), _chunk_rows(blocks, table, y))))
 
 
 def summarise_coded(
@@ -108,9 +111,11 @@ def add_all(summaries: Iterable[Summary]) -> Summary:
     return sum(reversed(stack[:-1]), stack[-1])
 
 
-def _chunk_rows(table: Table, y: Column) -> int:
+def _chunk_rows(blocks: Sequence[Summariser], table: Table, y: Column) -> int:
     """Chunks fit the cache, unless their statistics would then outweigh them."""
-    rows = int(_CHUNK_CELLS / max(table.cells_per_row, 8))
+    # Categories are read a column at a time, and threads only overlap on long columns.
+    cells = _CHUNK_CELLS * (2 if all(block.reads_categories for block in blocks) else 1)
+    rows = int(cells / max(table.cells_per_row, 8))
     if len(table) <= rows:
         return len(table)
     n_classes = len(read_labels(y[:: max(len(table) // 4096, 1)], range(0), allow_missing=True)[1])
