@@ -111,6 +111,11 @@ def test_the_only_row_of_a_class_is_a_mistake_outside_the_log_loss(kind, n_rows)
     assert result.error == 1 / len(y) and result.log_loss < 0.01
 
 
+def test_classes_of_one_row_each_are_refused():
+    with pytest.raises(ValueError, match="a class with at least two"):
+        gc.loo(gc.QDA().fit(np.eye(3), list("abc")), np.eye(3), list("abc"))
+
+
 def test_folds_of_the_prior_come_close_to_refits(monkeypatch):
     X, y = np.random.default_rng(0).normal(size=(240, 60)), np.arange(240) % 2
     model = gc.NaiveBayes().fit(X, y)
