@@ -96,7 +96,7 @@ def loo(fitted: ProbabilisticClassifier, X: Any, y: Any, max_refits: int = 10) -
     table, fit = fitted._table(X), fitted._fit
     codes = fit.check_training_rows(table, y)
     rows = np.flatnonzero(codes >= 0)
-    if len(np.unique(codes[rows])) == len(rows):
+    if np.bincount(codes[rows]).max(initial=0) < 2:
         raise ValueError("loo needs a class with at least two labelled rows.")
     method, log_joint, pareto_k, flagged = _without_refits(fit, table, codes.clip(min=0))
     flagged = np.flatnonzero(flagged & (codes >= 0))

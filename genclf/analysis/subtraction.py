@@ -39,23 +39,25 @@ def by_subtraction(
     gaps = block.statistics.has_gaps
     scaled = block.likelihood.has_data_scaled_prior and fit.plan.name != "mle"
     exposed = _sways_prior(block, codes) if scaled or gaps else np.zeros(len(rows), dtype=bool)
+    solved = estimate if estimate.posterior and not gaps else None
     if not exposed.any() and not gaps:
-        return _take_out(fit, block, estimate if estimate.posterior else None, table, codes)
+        return _take_out(fit, block, solved, table, codes)
 
     work = 8 * block.statistics.size + exposed.sum() * len(block.columns)
     affordable = min(_MOST_REBUILDS, max(_REBUILD_CELLS // work, _FOLDS))
     if gaps or not isinstance(block.likelihood, Gaussian):
         affordable = _FEW_ROWS
     alone = exposed & (exposed.sum() <= affordable)
+    labels = Labels(codes, None, n_classes)
     if gaps:
         values = block.read(table, {})
         alone |= np.isnan(values).any(axis=1)  # such a row has no statistics of its own to subtract
         # The fit may not have kept every missingness pattern.
-        block = replace(block, statistics=block.reduce(values, Labels(codes, None, n_classes)))
-    without = _rebuilder(block, table, Labels(codes, None, n_classes), exposed | alone)
+        block = replace(block, statistics=block.reduce(values, labels))
+    without = _rebuilder(block, table, labels, exposed | alone)
     evidence = np.zeros((len(rows), n_classes))
     if len(plain := rows[~exposed & ~alone]):
-        evidence[plain] = _take_out(fit, block, None, table[plain], codes[plain])
+        evidence[plain] = _take_out(fit, block, solved, table[plain], codes[plain])
     with single_threaded():
         for fold in deal(rows[exposed & ~alone], codes, _FOLDS):
             rebuilt = _given_all_rows(without(fold), block)

@@ -115,7 +115,8 @@ def factorize(column: Column) -> tuple[np.ndarray, Levels]:
         column = np.ascontiguousarray(column)
         low, high = int(column.min()), int(column.max())
         if 0 <= low <= high < _SMALL_RANGE:  # counting beats hashing
-            codes, present = column.astype(np.intp), _present(column, high)
+            codes = column.astype(np.intp)
+            present = _present(column, high) if high < 64 else np.bincount(codes) > 0
             levels = tuple(np.flatnonzero(present).tolist())
             return (codes if len(levels) > high else (present.cumsum() - 1).take(codes)), levels
     codes, distinct = pd.factorize(column)
@@ -126,8 +127,6 @@ def factorize(column: Column) -> tuple[np.ndarray, Levels]:
 
 def _present(values: np.ndarray, high: int) -> np.ndarray:
     """Which of 0 to `high` occur. Gathering them as the bits of one word beats counting."""
-    if high >= 64:
-        return np.bincount(values.astype(np.intp)) > 0
     word = np.min_scalar_type(1 << high)
     bits = np.bitwise_or.reduce(word.type(1) << values.astype(word, copy=False))
     return (bits >> np.arange(high + 1, dtype=word)) % 2 == 1

@@ -59,15 +59,13 @@ def correlated_prior(
     if shared:
         ridge = 2 * width * unique
         scale = np.diag((ridge + _THINNEST * dof.sum()) * variance)
-        kappa = 1 / (0.1 + 0.6 * squared_scores.max())
-        return centre, np.array([kappa]), float(width + 1 + ridge.mean() / 2), scale[None]
+        kappa = _joint_kappa(np.array([squared_scores.max()]))
+        return centre, kappa, float(width + 1 + ridge.mean() / 2), scale[None]
 
     squares, own = _squares(scatter, variance), scatter.diagonal(axis1=1, axis2=2) / variance
-    counts, ceiling = (
-        count[:, None].repeat(width, 1),
-        _ceiling(dof[:, None], own, mean**2 / variance),
-    )
-    kappa = 1 / (0.1 + 0.6 * np.maximum(squared_scores.max(), (squared_scores / ceiling).max(1)))
+    counts = count[:, None].repeat(width, 1)
+    ceiling = _ceiling(dof[:, None], own, mean**2 / variance)
+    kappa = _joint_kappa(np.maximum(squared_scores.max(), (squared_scores / ceiling).max(1)))
 
     # Each class leans on two simpler models, as far as each fits: LDA and naive Bayes.
     common_rows = _common_rows(counts, squares, size)
@@ -117,6 +115,11 @@ def _column_scales(
     # A column that is constant inside every class has no scale but the gap between classes.
     variance = np.where(within > rounding, within, within + between)
     return centre, variance, distances / variance
+
+
+def _joint_kappa(separation: np.ndarray) -> np.ndarray:
+    """One kappa for all the columns of a covariance, from their largest squared z-score."""
+    return 1 / (0.1 + 0.6 * separation)
 
 
 def _ceiling(dof: np.ndarray, own: np.ndarray, squared_level: np.ndarray) -> np.ndarray:
