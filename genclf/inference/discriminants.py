@@ -10,7 +10,7 @@ from genclf.data.chunks import Unseen
 from genclf.data.table import Table
 from genclf.inference.block_fit import BlockFit
 from genclf.likelihoods.base import Block
-from genclf.likelihoods.multivariate_normal import NormalInverseWishart
+from genclf.likelihoods.normal_inverse_wishart import NormalInverseWishart
 from genclf.statistics.gaps import Gaps
 
 

@@ -23,8 +23,9 @@ from genclf.likelihoods.joint_categorical import DirichletJoint, JointCategorica
 from genclf.likelihoods.label import DirichletLabel, FixedLabel
 from genclf.likelihoods.log_normal import LogNormal, LogNormalInverseGamma
 from genclf.likelihoods.multinomial import DirichletShares, Multinomial
-from genclf.likelihoods.multivariate_normal import MultivariateNormal, NormalInverseWishart
+from genclf.likelihoods.multivariate_normal import MultivariateNormal
 from genclf.likelihoods.normal import Normal, NormalInverseGamma
+from genclf.likelihoods.normal_inverse_wishart import NormalInverseWishart
 from genclf.likelihoods.poisson import GammaRates, Poisson
 from genclf.likelihoods.priors import GammaPrior, GaussianPrior
 from genclf.likelihoods.student_t import HeavyTails, StudentT
