@@ -1,4 +1,4 @@
-"""Read a chunk's cells as numbers, categories or words, and refuse those that cannot be right."""
+"""Read a chunk's cells as numbers or categories, and refuse those that cannot be right."""
 
 import math
 from collections.abc import Callable
@@ -7,10 +7,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
-from sklearn.feature_extraction.text import CountVectorizer
 
-from genclf.data.columns import Levels, as_array, factorize, in_order, positions, recode
+from genclf.data.columns import Levels, factorize, in_order, positions, recode
 from genclf.data.limits import MAX_CATEGORIES
 from genclf.data.matrices import stored, sum_of_squares, with_cells
 from genclf.data.table import Matrix, Table
@@ -100,29 +98,3 @@ def check_is_categorical(levels: Levels, n_rows: int, name: str) -> None:
             f"Column {name!r} has {len(levels):,} different values in {n_rows:,} rows, like an ID "
             "or free text. Drop it, or declare it as text."
         )
-
-
-@dataclass(frozen=True)
-class Words:
-    counts: Matrix  # (rows, vocabulary), sparse
-    vocabulary: Levels
-    observed: np.ndarray  # (rows,): False where the text is missing
-
-
-def read_words(table: Table, column: int, vocabulary: dict[str, int] | None = None) -> Words:
-    """Count each row's words: all that occur, or those of a known vocabulary."""
-    cells = np.asarray(as_array(table.column(column)), dtype=object)
-    observed = ~pd.isna(cells)
-    if pd.api.types.infer_dtype(cells[observed]) not in ("string", "empty"):
-        raise ValueError(f"Column {table.name(column)!r} is declared as text, but is not strings.")
-    documents = np.where(observed, cells, "")
-    vectoriser = CountVectorizer(vocabulary=vocabulary, dtype=np.float64)
-    has_words = (
-        any(map(vectoriser.build_analyzer(), documents)) if vocabulary is None else vocabulary
-    )
-    if not has_words:
-        return Words(sparse.csr_array((len(cells), 0)), (), observed)
-    counts = sparse.csr_array(vectoriser.fit_transform(documents))
-    counts.sort_indices()
-    words = vectoriser.get_feature_names_out() if vocabulary is None else vocabulary
-    return Words(counts, tuple(words), observed)

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from genclf.data.cells import check_is_categorical, read_categories, read_words
+from genclf.data.cells import check_is_categorical, read_categories
 from genclf.data.chunks import Unseen
 from genclf.data.columns import Kind, Levels
 from genclf.data.matrices import by_cell, dense, stored, with_cells
 from genclf.data.scaling import learn_scaling, read_observed, row_chunks
 from genclf.data.table import Matrix, Table
+from genclf.data.words import read_words
 
 MAX_KEPT_BYTES = 2**27  # a larger dense matrix is rebuilt from the table, a chunk at a time
 

@@ -16,7 +16,7 @@ from genclf.densities.count_sums import Linear
 from genclf.densities.counts import Flags
 from genclf.likelihoods import dirichlet
 from genclf.likelihoods.base import CLASS_AXIS, Axes, Block, Declaration
-from genclf.likelihoods.default_prior import TABLE_CONCENTRATION
+from genclf.likelihoods.discrete_prior import TABLE_CONCENTRATION
 from genclf.likelihoods.program import Conjugate, as_classes, require, tensors, with_own_class
 from genclf.likelihoods.tracing import Points
 from genclf.statistics.sums import Sums

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from genclf.likelihoods.base import Likelihood
-from genclf.likelihoods.default_prior import TABLE_CONCENTRATION
+from genclf.likelihoods.discrete_prior import TABLE_CONCENTRATION
 from genclf.likelihoods.program import USE_A_PRIOR, Degenerate
 from genclf.runtime.arguments import check_positive
 

@@ -19,7 +19,7 @@ from genclf.densities.count_sums import total_log_factorial
 from genclf.densities.counts import DirichletMultinomials, Multinomials
 from genclf.likelihoods import dirichlet
 from genclf.likelihoods.base import CLASS_AXIS, Axes, Block, Declaration
-from genclf.likelihoods.default_prior import count_prior
+from genclf.likelihoods.discrete_prior import count_prior
 from genclf.likelihoods.program import Conjugate, as_classes, tensors, with_own_class
 from genclf.likelihoods.tracing import Points
 from genclf.statistics.sums import Sums

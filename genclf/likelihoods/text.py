@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from genclf.data.cells import read_words
 from genclf.data.chunks import Unseen
 from genclf.data.columns import Levels, as_array
 from genclf.data.labels import Labels
 from genclf.data.matrices import with_cells
 from genclf.data.table import Matrix, Table
+from genclf.data.words import read_words
 from genclf.likelihoods.base import CLASS_AXIS, Axes, Block, Declaration, Likelihood
 from genclf.likelihoods.bernoulli import Bernoulli, BetaFlags
-from genclf.likelihoods.default_prior import presence_prior
+from genclf.likelihoods.discrete_prior import presence_prior
 from genclf.likelihoods.multinomial import Multinomial
 from genclf.statistics.sums import WordSums
 
