@@ -20,6 +20,7 @@ from genclf.data.targets import (
     class_array,
     label_dtype,
     read_labels,
+    with_marks_as_null,
 )
 
 Split = tuple[np.ndarray, np.ndarray]  # the positions of the training and test rows
@@ -43,6 +44,7 @@ class Task:
             raise ValueError("This table is lazy. Collect it, or a sample of it, first.")
         n_rows = count_rows(X)
         y = as_label_column(y, n_rows)
+        y = with_marks_as_null(y) if unlabeled else y
         codes, classes = read_labels(y, range(n_rows), allow_missing=unlabeled)
         if len(classes) < 2:
             raise ValueError(f"Two classes or more are needed, but y has only {list(classes)}.")
@@ -74,6 +76,11 @@ class Task:
 
 def count_rows(X: Any) -> int:
     return X.shape[0] if hasattr(X, "shape") else len(X)
+
+
+def take_rows(X: Any, positions: np.ndarray) -> Any:
+    X = from_tensor(X) if isinstance(X, torch.Tensor) else X
+    return _safe_indexing(indexable(X)[0], positions)
 
 
 def _group_codes(groups: Any, n_rows: int) -> np.ndarray:

@@ -17,7 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 from genclf.analysis.folds import Split, Task
 from genclf.analysis.scores import Predictions
 from genclf.data.columns import factorize, positions, recode
-from genclf.data.targets import as_label_column
+from genclf.data.targets import UNLABELED, as_label_column
 from genclf.estimators.base import Classifier
 
 # Examples and figures, which differ between folds in one warning. Digits in a name do not.
@@ -59,6 +59,12 @@ def fresh_copy(model: Any, seed: int) -> Any:
     model = clone(model, safe=False)
     unset = [key for key, value in _settings_named(model, "random_state").items() if value is None]
     return model.set_params(**dict.fromkeys(unset, seed)) if unset else model
+
+
+def for_labelled_rows(model: Any) -> Any:
+    """Set a copy to read -1 as the class that it is, though no null label is there to say so."""
+    used = [key for key, value in _settings_named(model, "unlabeled").items() if value == "use"]
+    return model.set_params(**dict.fromkeys(used, "error")) if used else model
 
 
 def is_fitted(model: Any) -> bool:
@@ -130,6 +136,8 @@ class Trials:
         task, model = self.task, fresh_copy(model, self.seed)
         if uses_unlabeled(model):
             y = task.y[train]
+            if UNLABELED in task.classes and (task.codes[train] >= 0).all():
+                model = for_labelled_rows(model)
         else:
             train = task.labelled(train)
             y = task.labels[task.codes[train]] if self.takes_labels(model) else task.codes[train]

@@ -1,6 +1,7 @@
 """Read a column of labels of any type, and refuse one that holds no classes."""
 
 import warnings
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Self
@@ -11,10 +12,12 @@ import pandas as pd
 import torch
 from sklearn.exceptions import DataConversionWarning
 
-from genclf.data.columns import Column, Levels, as_array, factorize, positions, unwrap
+from genclf.data.columns import Column, Levels, as_array, factorize, positions, recode, unwrap
 from genclf.data.limits import MAX_CLASSES
 from genclf.data.table import from_tensor
-from genclf.data.weights import as_weights, check_some_weight
+from genclf.data.weights import as_counts, as_weights, check_some_weight
+
+UNLABELED = -1  # scikit-learn's mark for a row without a label
 
 
 @dataclass(frozen=True)
@@ -28,7 +31,8 @@ class Targets:
 
     @classmethod
     def of(cls, y: Any, sample_weight: Any, n_rows: int, allow_missing: bool = False) -> Self:
-        y, weights = as_label_column(y, n_rows), as_weights(sample_weight, n_rows)
+        y, weights = as_label_column(y, n_rows), as_counts(as_weights(sample_weight, n_rows))
+        y = with_marks_as_null(y) if allow_missing else y
         codes, classes = read_labels(y, range(n_rows), allow_missing)
         labelled = codes >= 0
         check_some_weight(labelled.sum() if weights is None else weights[labelled].sum())
@@ -48,8 +52,7 @@ def as_label_column(y: Any, n_rows: int | None = None) -> Column:
     elif isinstance(y, pd.Series | pd.Index):
         y = unwrap(y)
     elif isinstance(y, list | tuple):
-        plain = {type(label) for label in y} in ({int}, {float}, {bool}, {str}, {list})
-        y = np.array(y) if plain else unwrap(pd.Series(y, dtype=object).infer_objects())
+        y = _from_list(y)
     elif not isinstance(y, np.ndarray | pd.api.extensions.ExtensionArray):
         y = nw.from_native(y, allow_series=True, pass_through=True)
         y = y if isinstance(y, nw.Series) else np.asarray(y)
@@ -62,6 +65,30 @@ def as_label_column(y: Any, n_rows: int | None = None) -> Column:
     if n_rows is not None and len(y) != n_rows:
         raise ValueError(f"X has {n_rows:,} rows but y has {len(y):,} labels. Give one for each.")
     return y
+
+
+def _from_list(y: Sequence[Any]) -> Column:
+    if {type(label) for label in y} in ({int}, {float}, {bool}, {str}, {list}):
+        return np.array(y)
+    labels = pd.Series(y, dtype=object)
+    if labels.hasnans and pd.api.types.infer_dtype(labels.dropna()) == "integer":
+        return labels.to_numpy()  # pandas would make floats of them, to hold NaN
+    return unwrap(labels.infer_objects())
+
+
+def marks_unlabeled(classes: Levels) -> bool:
+    """Whether -1 among these labels is a mark. Beside one other label it is a class, as in ±1."""
+    return len(classes) > 2 and UNLABELED in classes
+
+
+def with_marks_as_null(y: Column) -> Column:
+    """A whole table's labels, with null for -1 where that marks the unlabeled rows."""
+    codes, classes = read_labels(y, range(len(y)), allow_missing=True)
+    if not marks_unlabeled(classes) or codes.min() < 0:
+        return y
+    labels = pd.array(as_array(y), copy=True)  # holds null, and keeps the labels' type
+    labels[codes == classes.index(UNLABELED)] = None
+    return labels
 
 
 def label_dtype(y: Column) -> np.dtype:
@@ -97,6 +124,8 @@ def read_labels(
             f"Each label must be a single value, such as a string: {error}."
         ) from error
     check_class_count(len(classes))
+    if y.dtype == object:
+        classes = tuple(int(each) if isinstance(each, np.integer) else each for each in classes)
     if not allow_missing and codes.min(initial=0) < 0:
         raise ValueError(
             f"The label of row {row_numbers[int(codes.argmin())]} is missing (NaN or null). Drop "
@@ -114,13 +143,27 @@ def unlabeled_rows(y: Column, weights: np.ndarray | None) -> np.ndarray:
 
 
 def class_indices(y: Any, classes: Levels, n_rows: int, allow_missing: bool = False) -> np.ndarray:
-    """Where each row's label stands among a fit's classes."""
+    """Where each row's label stands among a fit's classes.
+
+    With `allow_missing`, a null gives -1. So does the label -1, unless the fit has it as a class.
+    """
     codes, found = read_labels(as_label_column(y, n_rows), range(n_rows), allow_missing)
     places = positions(found, classes)
-    if (places < 0).any():
-        unknown = found[int(places.argmin())]
-        raise ValueError(f"Class {unknown!r} is not among the fitted classes {list(classes)[:20]}.")
+    for label, place in zip(found, places, strict=True):
+        if place < 0 and not (allow_missing and label == UNLABELED):
+            raise ValueError(
+                f"Class {label!r} is not among the fitted classes {list(classes)[:20]}."
+            )
     return np.append(places, -1).take(codes)
+
+
+def held_out_labels(y: Column, fitted: Levels, has_unlabeled: bool) -> tuple[np.ndarray, Levels]:
+    """`read_labels` for rows to score. A fit that took -1 as a mark still does."""
+    codes, found = read_labels(y, range(len(y)), allow_missing=has_unlabeled)
+    if not has_unlabeled or UNLABELED in fitted or UNLABELED not in found:
+        return codes, found
+    classes = tuple(label for label in found if label != UNLABELED)
+    return recode(codes, positions(found, classes)), classes
 
 
 def check_class_count(n_classes: int) -> None:

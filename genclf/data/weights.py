@@ -7,6 +7,8 @@ import torch
 
 from genclf.data.table import from_tensor
 
+_SHARES_TOLERANCE = 1e-5  # room for weights that were normalised in float32
+
 
 def as_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
     if sample_weight is None:
@@ -26,6 +28,23 @@ def as_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
             "negative; use 0 to leave a row out."
         )
     return weights
+
+
+def are_shares(total_weight: float) -> bool:
+    """Whether a whole table's weights sum to 1, and so are shares of it and not counts."""
+    return abs(total_weight - 1) <= _SHARES_TOLERANCE
+
+
+def as_counts(weights: np.ndarray | None) -> np.ndarray | None:
+    """A whole table's weights, with shares scaled to sum to the number of rows that have one."""
+    if weights is None or not are_shares(weights.sum()):
+        return weights
+    relative = weights / weights.max()  # so that equal shares become exactly 1
+    return relative * (np.count_nonzero(weights) / relative.sum())
+
+
+def count_weighted(weights: np.ndarray | None, n_rows: int) -> int:
+    return n_rows if weights is None else int(np.count_nonzero(weights))
 
 
 def check_some_weight(total: float) -> None:

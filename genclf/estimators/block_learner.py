@@ -1,5 +1,6 @@
 """Fit a classifier of blocks from a table, from batches or from Dask partitions."""
 
+import warnings
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
@@ -17,10 +18,12 @@ from genclf.data.targets import (
     class_array,
     count_classes,
     label_dtype,
+    marks_unlabeled,
     read_labels,
     unlabeled_rows,
+    with_marks_as_null,
 )
-from genclf.data.weights import as_weights, check_some_weight
+from genclf.data.weights import are_shares, as_counts, as_weights, check_some_weight, count_weighted
 from genclf.estimators.declarations import Feature, check_batch_types, check_categories, declare
 from genclf.estimators.learned import Learned
 from genclf.estimators.probabilistic import ProbabilisticClassifier
@@ -30,6 +33,11 @@ from genclf.inference.settings import Inference, Plan
 from genclf.likelihoods.label import LabelPrior, checked_label_prior
 from genclf.runtime.arguments import seed_from
 from genclf.statistics.summary import Summary, add_all, summarise
+
+_UNLABELED_IN_BATCHES = (
+    "Unlabeled rows, with a label of null or -1, must all be in memory at once, not in batches. "
+    "Use fit."
+)
 
 
 class BlockLearner(ProbabilisticClassifier):
@@ -56,11 +64,14 @@ class BlockLearner(ProbabilisticClassifier):
         Args:
             X: An array, a pandas, Polars or Dask frame, a tensor or a sparse matrix.
             y: A label of any type for each row.
-            sample_weight: How many times each row counts.
+            sample_weight: How many times each row counts. Weights that sum to 1 are shares of the
+                table, so equal shares give the unweighted fit.
         """
         if is_dask(X):
             return self._fit_partitions(X, y, sample_weight)
         table, labels, weights = self._read(X, y, sample_weight)
+        labels = with_marks_as_null(labels) if self._uses_unlabeled() else labels
+        weights = as_counts(weights)
         learned = self._begin(table, X, labels, lambda: count_classes(labels, weights))
         summary = summarise(learned.declarations, table, labels, weights, self._uses_unlabeled())
         unlabeled = None
@@ -96,18 +107,22 @@ class BlockLearner(ProbabilisticClassifier):
         table, labels, _ = self._read(*first)
         learned = self._begin(table, first[0], labels, lambda: count_classes(labels, None))
         declared, n_rows = self._declared_categorical(table, first[0]), 0
+        n_weighted = 0
 
         def summaries() -> Iterable[Summary]:
-            nonlocal n_rows
+            nonlocal n_rows, n_weighted
             for batch in chain([first], stream):
                 table, labels, weights = self._read(*batch)
                 table, n_rows = table.renumbered(n_rows), n_rows + len(table)
+                n_weighted += count_weighted(weights, len(table))
                 if len(table):
                     summary = self._summarise_batch(learned, table, labels, weights)
                     check_batch_types(learned.declarations, summary, table, declared)
                     yield summary
 
-        return self._finish(replace(learned, summary=add_all(summaries())), declared)
+        summary = add_all(summaries())
+        self._refuse_marks(summary.classes)
+        return self._finish(replace(learned, summary=summary.as_counts(n_weighted)), declared)
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Add a batch. Batches give what one `fit` gives, also if classes or categories come late.
@@ -118,9 +133,11 @@ class BlockLearner(ProbabilisticClassifier):
             X: The batch's rows.
             y: Their labels.
             classes: Classes to list in `classes_` even before they have rows.
-            sample_weight: How many times each row counts.
+            sample_weight: How many times each row counts. Weights that sum to 1 are shares of
+                this batch.
         """
         table, labels, weights = self._read(X, y, sample_weight)
+        weights = as_counts(weights)
         listed: Levels = ()
         if classes is not None:
             listed = read_labels(as_label_column(classes), range(len(classes)))[1]
@@ -144,6 +161,9 @@ class BlockLearner(ProbabilisticClassifier):
         if earlier:
             _check_same_kind_of_labels(earlier.classes, summary.classes)
             summary = earlier + summary
+            _warn_of_shares(summary)
+        if not (earlier and marks_unlabeled(earlier.classes)):  # else -1 is known to be a class
+            self._refuse_marks(summary.classes)
         learned.summary = summary.over(in_order(summary.classes + listed))
         check_some_weight(summary.class_weights.sum())
         if classes is None:
@@ -179,10 +199,12 @@ class BlockLearner(ProbabilisticClassifier):
         learned.check_streams()
         summary = summarise(learned.declarations, table, y, weights, self._uses_unlabeled())
         if summary.class_rows.sum() < len(table):
-            raise ValueError(
-                "Unlabeled rows must all be in memory at once, not in batches. Use fit."
-            )
+            raise ValueError(_UNLABELED_IN_BATCHES)
         return summary
+
+    def _refuse_marks(self, classes: Levels) -> None:
+        if self._uses_unlabeled() and marks_unlabeled(classes):
+            raise ValueError(_UNLABELED_IN_BATCHES)
 
     def _finish(
         self, learned: Learned, declared: np.ndarray, unlabeled: Unlabeled | None = None
@@ -202,6 +224,15 @@ class BlockLearner(ProbabilisticClassifier):
         self._record(learned.schema, class_array(classes, learned.label_dtype))
         self._learned = learned
         return self
+
+
+def _warn_of_shares(summary: Summary) -> None:
+    if are_shares(summary.class_weights.sum()):
+        warnings.warn(
+            "The sample weights of all batches together sum to 1, so the model counts them as one "
+            "row. If they are shares, multiply them by the number of rows, or use fit_batches.",
+            stacklevel=3,
+        )
 
 
 def _check_same_kind_of_labels(earlier: Levels, later: Levels) -> None:

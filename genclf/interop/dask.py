@@ -48,10 +48,15 @@ class Partitions:
             level = [
                 dask.delayed(_merge)(*level[i : i + _FAN_IN]) for i in range(0, len(level), _FAN_IN)
             ]
-        summary = level[0].compute()
+        counts = map(dask.delayed(_count_weighted), self.weights)
+        summary, *n_weighted = dask.compute(level[0], *counts)
         if summary is None:
             raise ValueError("The table is empty: no partition has any rows.")
-        return summary
+        return summary.as_counts(sum(n_weighted) or 1)
+
+
+def _count_weighted(weights: Any) -> int:
+    return int(np.count_nonzero(weights))
 
 
 def predict(method: Callable[[Any], np.ndarray], X: Any, like: np.ndarray) -> da.Array:

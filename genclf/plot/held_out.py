@@ -9,11 +9,11 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import PercentFormatter
 
 from genclf.analysis.comparison import cross_validate
-from genclf.analysis.folds import count_rows
+from genclf.analysis.folds import count_rows, take_rows
 from genclf.analysis.scores import Predictions
-from genclf.analysis.trials import is_fitted, named_models, predictions_of
+from genclf.analysis.trials import is_fitted, named_models, predictions_of, uses_unlabeled
 from genclf.data.columns import Levels, in_order, positions
-from genclf.data.targets import as_label_column, read_labels
+from genclf.data.targets import as_label_column, held_out_labels
 from genclf.plot import style
 from genclf.plot.inputs import classes_of
 
@@ -65,9 +65,11 @@ def _predictions(
 ) -> tuple[dict[Any, Predictions], Levels, str]:
     models = named_models(models)
     if cv is None and groups is None and all(map(is_fitted, models.values())):
-        n_rows = count_rows(X)
-        codes, found = read_labels(as_label_column(y, n_rows), range(n_rows))
-        fitted = [label for model in models.values() for label in classes_of(model)]
+        fitted = tuple(label for model in models.values() for label in classes_of(model))
+        has_unlabeled = any(map(uses_unlabeled, models.values()))
+        codes, found = held_out_labels(as_label_column(y, count_rows(X)), fitted, has_unlabeled)
+        if codes.min(initial=0) < 0:
+            X, codes = take_rows(X, np.flatnonzero(codes >= 0)), codes[codes >= 0]
         if not set(found) & set(fitted):
             raise ValueError(f"y holds {found[:5]}, but the fitted classes are {fitted[:20]}.")
         classes = in_order([*found, *fitted])

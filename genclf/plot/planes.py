@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.interpolate import RegularGridInterpolator
 
-from genclf.analysis.trials import fresh_copy
+from genclf.analysis.trials import for_labelled_rows, fresh_copy
 from genclf.data.columns import as_array
 from genclf.data.probabilities import softmax
 from genclf.data.table import Table
@@ -128,7 +128,7 @@ def _refitted(shown: Shown, pair: np.ndarray, x: np.ndarray, y: np.ndarray) -> n
     kept = (shown.codes >= 0) & ~np.isnan(cells).any(axis=1)
     if not kept.any():
         raise ValueError("Refitting needs y, and rows that have both columns.")
-    model, classes = fresh_copy(shown.model, 0), classes_of(shown.model)
+    model, classes = for_labelled_rows(fresh_copy(shown.model, 0)), classes_of(shown.model)
     if isinstance(model, Classifier):  # these settings name columns that are now gone
         model.set_params(**dict.fromkeys({"text", "categorical"} & set(model.get_params())))
     names = [shown.table.name(column) for column in pair]

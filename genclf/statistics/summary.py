@@ -10,6 +10,7 @@ from genclf.data.columns import Column, Levels, in_order, positions
 from genclf.data.labels import Labels
 from genclf.data.table import Table
 from genclf.data.targets import check_class_count, read_labels
+from genclf.data.weights import are_shares
 from genclf.runtime.threads import map_in_order, spans
 from genclf.statistics.base import Statistics, regrouped
 
@@ -41,6 +42,15 @@ class Summary:
         statistics = tuple(a + b for a, b in zip(self.statistics, other.statistics, strict=True))
         rows, weights = self.class_rows + other.class_rows, self.class_weights + other.class_weights
         return Summary(self.classes, rows, weights, statistics)
+
+    def as_counts(self, n_weighted_rows: int) -> "Summary":
+        """A whole table's summary, scaled up if its weights turned out to be shares."""
+        if not are_shares(self.class_weights.sum()):
+            return self
+        scaled = self
+        for bit in f"{n_weighted_rows:b}"[1:]:  # statistics only add, so multiply by doubling
+            scaled = scaled + scaled + self if bit == "1" else scaled + scaled
+        return replace(scaled, class_rows=self.class_rows)
 
     def over(self, classes: Levels) -> "Summary":
         """The same statistics under another list of classes."""
