@@ -11,7 +11,7 @@ from sklearn.base import clone
 from genclf.analysis import psis
 from genclf.analysis.importance import block_by_importance, by_importance
 from genclf.analysis.subtraction import by_subtraction, deal
-from genclf.data.chunks import UnseenCategoryWarning
+from genclf.data.chunks import Unseen, UnseenCategoryWarning
 from genclf.data.columns import positions
 from genclf.data.probabilities import log_softmax
 from genclf.data.table import Table
@@ -25,6 +25,7 @@ from genclf.runtime.arguments import check_count
 from genclf.runtime.progress import progress_bar
 
 _JOINT_DRAWS = 2000
+_OPTIMISM_ROWS = 10_000
 
 
 @dataclass(frozen=True, repr=False)
@@ -38,6 +39,9 @@ class LooResult:
         pareto_k: For a sampled fit, each row's Pareto shape before any refit. Else None.
         refitted: The rows that were scored by fitting again without them.
         error: The share of rows whose most probable class is wrong.
+        optimism: How much higher the summed log score is under the fit to all rows: ArviZ's
+            p_loo. Past 10,000 rows it is estimated from a sample of that many.
+        n_draws: The fit's sampled draws, or 0 for closed forms and points.
     """
 
     proba: np.ndarray
@@ -47,6 +51,8 @@ class LooResult:
     pareto_k: np.ndarray | None
     refitted: np.ndarray
     error: float
+    optimism: float
+    n_draws: int
 
     @property
     def log_loss(self) -> float:
@@ -58,6 +64,20 @@ class LooResult:
         if not np.isfinite(scores).all():
             return np.nan
         return float(scores.std() / np.sqrt(max(len(scores) - 1, 1)))
+
+    def to_arviz(self) -> Any:
+        """ArviZ's own elpd result, of log p(y given x), which `az.compare` takes.
+
+        It leaves out the rows that `log_loss` does: those without a label, and a class's only
+        row. These depend on `y` alone, so any models of the same rows can be compared.
+        """
+        from genclf.interop.arviz.elpd import elpd_data  # ArviZ is slow to import
+
+        pareto_k = None if self.pareto_k is None else self.pareto_k.copy()
+        if pareto_k is not None:
+            pareto_k[self.refitted] = 0.0  # as ArviZ marks the rows that it refits
+        good_k = psis.reliable_below(self.n_draws) if self.n_draws else 0.7
+        return elpd_data(self.log_score, self.optimism, self.n_draws, pareto_k, good_k)
 
     def _figures(self) -> dict[str, Any]:
         figures = {
@@ -115,7 +135,24 @@ def loo(fitted: ProbabilisticClassifier, X: Any, y: Any, max_refits: int = 10) -
     proba = fitted._per_class(np.exp(log_proba), 0.0)
     log_score = log_proba[np.arange(len(codes)), codes]
     log_score[lone] = np.nan
-    return LooResult(proba, log_score, fitted.classes_, method, pareto_k, flagged, error)
+    optimism = _optimism(fit, table, codes, log_score)
+    n_draws = fit.n_sampled if method == "psis" else 0
+    return LooResult(
+        proba, log_score, fitted.classes_, method, pareto_k, flagged, error, optimism, n_draws
+    )
+
+
+def _optimism(fit: Fit, table: Table, codes: np.ndarray, log_score: np.ndarray) -> float:
+    scored = np.flatnonzero(~np.isnan(log_score))
+    rows = scored
+    if len(scored) > _OPTIMISM_ROWS:  # predicting them all again would slow loo by up to a third
+        rows = scored[np.random.default_rng(0).integers(len(scored), size=_OPTIMISM_ROWS)]
+
+    def log_proba(chunk: Table, _: Unseen) -> np.ndarray:
+        return log_softmax(fit.log_joint(chunk, {}, whole=False))
+
+    seen = fit.map_rows(log_proba, table[rows], (len(fit.classes),))
+    return float(len(scored) * np.mean(seen[np.arange(len(rows)), codes[rows]] - log_score[rows]))
 
 
 def _lone_rows(fit: Fit, codes: np.ndarray) -> np.ndarray:

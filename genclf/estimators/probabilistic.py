@@ -163,7 +163,8 @@ class ProbabilisticClassifier(Classifier, ABC):
 
         Args:
             X: With `y`, the training rows. They add the observed data, posterior predictive and
-                log likelihood, which is that of p(y given x).
+                log likelihood, which is that of the joint p(x, y). To rank classifiers, use
+                `genclf.loo(model, X, y).to_arviz()`.
             y: Their labels.
             draws: The most draws to export, over all chains.
         """

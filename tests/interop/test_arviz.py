@@ -54,7 +54,7 @@ def point_of(data, chain, draw):
     return {site: torch.tensor(at[site].values) for site in at.data_vars}
 
 
-def conditional_from_pyro(model, X, codes, point):
+def joint_from_pyro(model, X, codes, point):
     x, log_joint = model.encode(X), []
     for code in range(len(model.classes_)):
         conditioned = poutine.condition(model.model_, point)
@@ -62,7 +62,7 @@ def conditional_from_pyro(model, X, codes, point):
         trace.compute_log_prob()
         sites = [site for name, site in trace.nodes.items() if name not in point]
         log_joint.append(sum(s["log_prob"] for s in sites if s.get("is_observed")))
-    return torch.stack(log_joint).log_softmax(0).numpy()[codes, np.arange(len(x))]
+    return torch.stack(log_joint).numpy()[codes, np.arange(len(x))]
 
 
 def spread_per_class(n_classes, n_features):
@@ -120,9 +120,9 @@ def test_without_rows_there_are_only_draws(exact):
 
 
 @pytest.mark.parametrize("kind", ["exact", "sampled"])
-def test_log_likelihood_is_the_pyro_models_conditional(kind, request):
+def test_log_likelihood_is_the_pyro_models_joint(kind, request):
     model, X, _, data = request.getfixturevalue(kind)
-    expected = conditional_from_pyro(model, X, data.observed_data["y"].values, point_of(data, 2, 7))
+    expected = joint_from_pyro(model, X, data.observed_data["y"].values, point_of(data, 2, 7))
     np.testing.assert_allclose(data.log_likelihood["y"][2, 7], expected, atol=1e-9, rtol=0)
 
 
@@ -137,9 +137,10 @@ def test_observed_codes_are_decoded_by_coordinates(exact):
 
 
 def test_predictive_follows_each_draw(exact):
-    _, X, y, data = exact
+    model, X, y, data = exact
     hits = (data.posterior_predictive["y"] == data.observed_data["y"]).mean(SAMPLES)
-    np.testing.assert_allclose(hits, np.exp(data.log_likelihood["y"]).mean(SAMPLES), atol=0.1)
+    own = model.predict_proba(X)[np.arange(len(X)), data.observed_data["y"].values]
+    np.testing.assert_allclose(hits, own, atol=0.1)
     where = {"numeric_feature": "body_mass_g"}
     masses = data.posterior_predictive["numeric"].sel(where).values[..., np.asarray(y == "Gentoo")]
     assert masses.std() == pytest.approx(X.body_mass_g[y == "Gentoo"].std(), rel=0.1)
@@ -151,32 +152,92 @@ def test_arviz_loo_agrees_with_refits():
     X, y = blobs()
     y, prior = np.array(y), gc.GaussianPrior(mean=0, kappa=0.1, df=3, scale=3)
     model = gc.NaiveBayes(gc.Normal(prior), random_state=0)
-    data, total = model.fit(X, y).to_arviz(X, y, draws=1000), 0.0
+    data, total = model.fit(X, y).to_arviz(X, y, draws=8000), 0.0
     for row in range(len(y)):
         model.fit(X.drop(row), np.delete(y, row))
-        total += model.predict_log_proba(X.loc[[row]])[0, row % 2]
+        total += model.predict_joint_log_proba(X.loc[[row]])[0, row % 2]
     assert elpd(data) == pytest.approx(total, abs=0.3)
+
+
+def held_out(models, X, y):
+    results = {name: gc.loo(model.fit(X, y), X, y) for name, model in models.items()}
+    return results, {name: result.to_arviz() for name, result in results.items()}
+
+
+def compared(scores):
+    return az.compare(scores) if OLD else az.compare(scores, round_to="none")
+
+
+def pointwise(score):
+    return score["loo_i" if OLD else "elpd_i"]
+
+
+def test_compare_ranks_classifiers_as_the_log_loss_does():
+    rng, y = np.random.default_rng(3), np.arange(90) % 3
+    X = rng.normal(size=(90, 12)) + 1.5 * np.eye(12)[y]
+    models = {"qda": gc.QDA(), "lda": gc.LDA(), "map": gc.QDA(inference="map")}
+    results, scores = held_out(models, X, y)
+    table = compared(scores)
+    assert list(table.index) == sorted(results, key=lambda name: results[name].log_loss)
+    best = results[table.index[0]].log_score
+    for name, result in results.items():
+        row, gap = table.loc[name], best - result.log_score
+        assert row["elpd_loo" if OLD else "elpd"] == pytest.approx(-90 * result.log_loss)
+        assert row["dse"] == pytest.approx(np.sqrt(90) * gap.std())
+        training = models[name].predict_log_proba(X)[np.arange(90), y]
+        assert row["p_loo" if OLD else "p"] == pytest.approx((training - result.log_score).sum())
+        assert isinstance(scores[name], az.ELPDData)
+        assert f"{result.log_score.sum():.2f}" in str(scores[name])
+    own = np.exp([results[name].log_score for name in table.index])
+    assert np.log(table["weight"].to_numpy() @ own).sum() >= best.sum() - 1e-3
+    az.plot_compare(az.compare(scores))
+    assert "map" in [text.get_text() for text in plt.gcf().findobj(matplotlib.text.Text)]
+    plt.close("all")
 
 
 def test_compare_is_valid_across_columns_and_kinds_of_model(sampled, hand_written):
     X, y = blobs()
-    X["noise"] = np.random.default_rng(1).normal(scale=1e-6, size=len(X))  # a huge density of x
-    blind = gc.NaiveBayes(random_state=0).fit(X[["noise"]], y).to_arviz(X[["noise"]], y, draws=200)
-    table = az.compare({"blind": blind, "blocks": sampled[3], "logistic": hand_written[3]})
-    assert table.index[-1] == "blind"
+    noise = np.random.default_rng(1).normal(scale=1e-6, size=(len(X), 1))  # a huge density of x
+    scores = held_out({"blind": gc.NaiveBayes()}, noise, y)[1]
+    for name, (model, *_) in {"blocks": sampled, "logistic": hand_written}.items():
+        scores[name] = gc.loo(model, X, y, max_refits=1).to_arviz()
+        assert (scores[name].pareto_k <= scores[name].good_k).all()
+        assert "Pareto k" in str(scores[name])
+    assert compared(scores).index[-1] == "blind"
 
 
-@pytest.mark.parametrize("gap", [12.0, 1e4])
-def test_separable_classes_and_empty_rows_score_without_alarm(gap):
-    X, y = blobs(gap=gap)
+@pytest.mark.filterwarnings("ignore:Class 'c' has one row")
+def test_rows_that_cannot_be_scored_are_left_out_for_every_model():
+    X, y = blobs()
+    y[2], y[7] = None, "c"
+    results, scores = held_out({"all": gc.LDA(unlabeled="use")}, X, y)
+    scores |= held_out({"labelled": gc.NaiveBayes()}, X.drop(2), y[:2] + y[3:])[1]
+    kept = np.delete(np.arange(40), [2, 7])
+    np.testing.assert_array_equal(pointwise(scores["all"])["row"], kept)
+    np.testing.assert_array_equal(pointwise(scores["all"]), results["all"].log_score[kept])
+    assert np.isfinite(compared(scores)[["elpd_diff", "dse", "weight"]].to_numpy(float)).all()
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_hopeless_rows_are_flagged_or_named():
+    X, y = blobs(4000, gap=1e4)
+    y[0] = "b"
+    results, scores = held_out({"lda": gc.LDA(inference="map"), "qda": gc.QDA()}, X, y)
+    table = compared(scores)
+    assert scores["lda"].warning and table["weight"].sum() == pytest.approx(1)
+    assert list(table.index) == sorted(results, key=lambda name: results[name].log_loss)
+    letters, y = pd.DataFrame({"letter": list("ppppqqqq")}), list("aaabbbbb")
+    with pytest.raises(ValueError, match="Row 3 has probability zero"):
+        held_out({"mle": gc.NaiveBayes(inference="mle")}, letters, y)
+
+
+def test_a_row_that_scores_the_same_under_every_draw_raises_no_alarm():
+    X, y = blobs()
     X.loc[0] = np.nan
-    fits = {
-        name: kind(label_prior="uniform", random_state=0).fit(X, y).to_arviz(X, y, draws=200)
-        for name, kind in [("naive", gc.NaiveBayes), ("lda", gc.LDA)]
-    }
-    assert len(az.compare(fits)) == 2
-    assert elpd(fits["lda"]) == pytest.approx(np.log(0.5), abs=1e-6)
-    assert (az.loo(fits["lda"], pointwise=True).pareto_k < 0.5).all()
+    data = gc.LDA(label_prior="uniform", random_state=0).fit(X, y).to_arviz(X, y, draws=200)
+    result = az.loo(data, pointwise=True)
+    assert pointwise(result)[0] == pytest.approx(np.log(0.5), abs=1e-9)
+    assert result.pareto_k[0] < 0.5
 
 
 @pytest.mark.parametrize("inference", ["map", "mle"])
@@ -323,7 +384,7 @@ def test_every_conjugate_family_with_missing_cells(tmp_path):
     data = model.to_arviz(X, y, draws=100)
     assert set(data.observed_data["words_word"].values) == {"red", "blue", "fox"}
     assert set(data.prior.data_vars) == set(data.posterior.data_vars)
-    expected = conditional_from_pyro(model, X, np.arange(40) % 2, point_of(data, 1, 3))
+    expected = joint_from_pyro(model, X, np.arange(40) % 2, point_of(data, 1, 3))
     np.testing.assert_allclose(data.log_likelihood["y"][1, 3], expected, atol=1e-9, rtol=0)
     check_usable(data, tmp_path)
 
@@ -349,7 +410,7 @@ def test_unlabeled_rows_are_not_scored():
     model = gc.NaiveBayes(unlabeled="use", random_state=0).fit(X, y)
     data, kept = model.to_arviz(X, y, draws=100), np.delete(np.arange(40), [1, 4])
     np.testing.assert_array_equal(data.log_likelihood["row"], kept)
-    expected = conditional_from_pyro(model, X.loc[kept], kept % 2, point_of(data, 0, 5))
+    expected = joint_from_pyro(model, X.loc[kept], kept % 2, point_of(data, 0, 5))
     np.testing.assert_allclose(data.log_likelihood["y"][0, 5], expected, atol=1e-9, rtol=0)
 
 

@@ -50,19 +50,16 @@ def row_groups(
 def _score_and_simulate_labels(
     fit: Fit, points: Points, n_draws: int, table: Table, codes: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """log p(y | x, draw) and a label drawn from it, each (draws, rows)."""
+    """log p(x, y | draw), and a label drawn from p(y | x, draw): each (draws, rows)."""
     scorer = fit.by_draw(points)
     log_likelihood = np.empty((n_draws, len(table)))
     labels = np.empty((n_draws, len(table)), dtype=np.int16)
-    # A row that is certain under every draw scores 0 each time. No Pareto tail fits such ties:
-    # ArviZ 0.23 reports an infinite k, and 1.x raises an error.
-    tie_break = np.random.default_rng(0).permutation(np.linspace(0, TIE_BREAK, n_draws))
 
     def fill(rows: slice) -> None:
         log_joint = scorer(table[rows], {}).transpose(0, 2, 1)  # (rows, classes, draws)
+        own = log_joint[np.arange(len(log_joint)), codes[rows]]
+        log_likelihood[:, rows] = _untied(own).T
         log_probs = log_softmax(np.ascontiguousarray(log_joint))
-        own = log_probs[np.arange(len(log_probs)), codes[rows]]
-        log_likelihood[:, rows] = (own - tie_break).T
         uniform = np.random.default_rng([fit.seed, _LABEL_STREAM, rows.start]).random(own.shape)
         thresholds = np.exp(log_probs[:, :-1]).cumsum(axis=1)
         labels[:, rows] = (thresholds <= uniform[:, None]).sum(axis=1).T
@@ -73,6 +70,16 @@ def _score_and_simulate_labels(
     for _ in map_in_order(fill, spans(len(table), _CHUNK_CELLS // per_row), fit.thread_safe):
         pass
     return log_likelihood, labels
+
+
+def _untied(scores: np.ndarray) -> np.ndarray:
+    """No Pareto tail fits ties: ArviZ 0.23 reports an infinite k, and 1.x raises an error.
+
+    They come from an empty row under a fixed label prior, or a certain one with no model of x.
+    """
+    is_tied = (scores >= scores.max(axis=1, keepdims=True) - TIE_BREAK).mean(axis=1) > 0.5
+    scores[is_tied] -= TIE_BREAK * np.random.default_rng(0).random(scores.shape[1])
+    return scores
 
 
 def _affordable_blocks(fit: Fit, size: Size, n_rows: int) -> list[Block]:
