@@ -24,6 +24,7 @@ from genclf.data.targets import (
     with_marks_as_null,
 )
 from genclf.data.weights import are_shares, as_counts, as_weights, check_some_weight, count_weighted
+from genclf.estimators.changed_settings import with_current_settings
 from genclf.estimators.declarations import Feature, check_batch_types, check_categories, declare
 from genclf.estimators.learned import Learned
 from genclf.estimators.probabilistic import ProbabilisticClassifier
@@ -128,6 +129,7 @@ class BlockLearner(ProbabilisticClassifier):
         """Add a batch. Batches give what one `fit` gives, also if classes or categories come late.
 
         Closed forms are solved when the model is next used, so a stream of batches costs one solve.
+        A setting that has changed applies to all rows so far, or is refused if it needs them again.
 
         Args:
             X: The batch's rows.
@@ -154,6 +156,9 @@ class BlockLearner(ProbabilisticClassifier):
                 table, X, labels, lambda: len(listed) or count_classes(labels, None)
             )
         Schema.of(table)  # refuses an empty batch
+        if learned.summary:
+            learned.schema.check(table, type(self).__name__)
+            learned = with_current_settings(learned, self._features, table, X)
         summary = self._summarise_batch(learned, table, labels, weights)
         earlier = learned.summary
         declared = self._declared_categorical(table, X)

@@ -22,14 +22,20 @@ Feature = tuple[str, Likelihood, Any]
 
 
 def declare(
-    features: Sequence[Feature], table: Table, X: Any, n_classes: Callable[[], int]
+    features: Sequence[Feature],
+    table: Table,
+    X: Any,
+    n_classes: Callable[[], int],
+    earlier: Sequence[Declaration] = (),
 ) -> tuple[Declaration, ...]:
+    """A selector that chose the columns of an `earlier` block is not asked again."""
+    chosen = {id(each.selector): each.columns for each in earlier if each.selector is not None}
     schema, n_classes = Schema.of(table), cache(n_classes)
     owners, declarations, names = np.full(table.n_columns, -1), [], set(RESERVED_NAMES)
     for index, feature in enumerate(features):
         name, likelihood = _check_feature(feature, names)
         with Declaration(name, likelihood, owners[:0], schema).named_in_errors():
-            columns = select_columns(feature[2], table, X)
+            columns = select_columns(chosen.get(id(feature[2]), feature[2]), table, X)
             taken = (owners[columns] >= 0) | (np.bincount(columns)[columns] > 1)
             if taken.any():
                 column = columns[taken.argmax()]
@@ -41,7 +47,8 @@ def declare(
             owners[columns] = index
             if len(columns):
                 prepared = copy(likelihood).prepared(n_classes, len(columns))
-                declarations.append(Declaration(name, prepared, columns, schema))
+                selector = feature[2] if callable(feature[2]) else None
+                declarations.append(Declaration(name, prepared, columns, schema, selector))
     if not declarations:
         raise ValueError("No block has any columns. List some in `features`.")
     return tuple(declarations)
@@ -117,7 +124,8 @@ def check_batch_types(
                 if kind == "number" and levels and column not in declared:
                     raise ValueError(
                         f"Column {table.name(column)!r} holds numbers here, but held strings or "
-                        "only None in the first batch. Give it one type in every batch."
+                        "only None in the first batch, or was declared categorical. Give it one "
+                        "type in every batch, or list it in categorical=."
                     )
 
 

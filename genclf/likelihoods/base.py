@@ -98,6 +98,7 @@ class Declaration:
     likelihood: Likelihood
     columns: np.ndarray  # positions in the table
     schema: Schema
+    selector: Callable[[Any], Any] | None = None  # the function of X that chose the columns
 
     @property
     def reads_categories(self) -> bool:
