@@ -27,7 +27,7 @@ def load(path: FilePath, functions: Functions = None) -> Any:
 
     Raises:
         ValueError: If the file is truncated, damaged, foreign or from a newer format, or if a
-            function is missing or does not match the saved draws.
+            function is missing, or has been edited so that it gives other densities.
     """
     model, arrays = read_file(path)
     try:

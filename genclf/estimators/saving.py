@@ -76,8 +76,9 @@ def _learned_section(learned: Learned) -> Section:
         fit = learned.fit  # solving now settles the prior, so that a later default cannot
     except ValueError:
         fit = None  # more batches may yet make it possible
+    n_classes = len(fit.classes if fit else learned.summary.seen_classes if learned.summary else ())
     return {
-        "declared": tuple(map(declaration_section, learned.declarations)),
+        "declared": tuple(declaration_section(d, fit, n_classes) for d in learned.declarations),
         "summary": learned.summary,
         "label_dtype": learned.label_dtype,
         "label_prior": learned.label_prior,

@@ -22,6 +22,7 @@ from genclf.densities.mixtures import log_sum_exp
 from genclf.inference.contract import check_contract, check_new_rows
 from genclf.inference.engines import run_engine, warn_once
 from genclf.inference.fit import Fit, for_prediction, thinned
+from genclf.inference.probe_rows import rows_like
 from genclf.inference.row_model import RowModel
 from genclf.inference.settings import Plan
 from genclf.inference.target import Outcome, Target, wanted_ess
@@ -85,6 +86,7 @@ class RowFit(Fit):
     outcome: Outcome
     site_axes: Axes
     moments: Moments  # of the training rows, by which to know them again
+    probe_rows: np.ndarray | None = None  # made up; a file in format 1 has none
 
     @property
     def thread_safe(self) -> bool:
@@ -152,4 +154,5 @@ def fit_rows(
     warn_once(outcome.problems)
     labels = Labels(codes.clip(min=0), weights * (codes >= 0), len(classes))
     moments = Moments.of(cells.numpy(), labels)
-    return RowFit(model, classes, labels.counts, plan, seed, outcome, axes, moments)
+    probe_rows = rows_like(x.numpy())
+    return RowFit(model, classes, labels.counts, plan, seed, outcome, axes, moments, probe_rows)

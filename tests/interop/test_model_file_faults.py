@@ -59,9 +59,9 @@ def test_a_changed_bit_anywhere_is_noticed(path):
 
 def test_a_newer_file(path, monkeypatch):
     with monkeypatch.context() as newer:
-        newer.setattr(container, "FORMAT_VERSION", 2)
+        newer.setattr(container, "FORMAT_VERSION", 99)
         gc.NaiveBayes().fit(X, y).save(path)
-    with pytest.raises(ValueError, match=r"newer genclf, in format version 2.*Upgrade"):
+    with pytest.raises(ValueError, match=r"newer genclf, in format version 99.*Upgrade"):
         gc.load(path)
 
 

@@ -43,6 +43,22 @@ def test_predictions(name):
     assert_allclose(model.predict_proba(X), EXPECTED[name]["probabilities"], rtol=1e-9)
 
 
+@pytest.mark.parametrize(
+    ("name", "edited"),
+    [
+        ("hand_written", lambda x, y=None: whole(2 * x, y)),
+        ("numerical_blocks", lambda *sizes: dist.Normal(bell(*sizes).loc, 2.0)),
+    ],
+)
+def test_saving_again_guards_the_function(name, edited, tmp_path):
+    model, X = opened(name)
+    model.save(tmp_path / "again")
+    again = gc.load(tmp_path / "again", {"bell": bell, "whole": whole})
+    assert_allclose(again.predict_proba(X), EXPECTED[name]["probabilities"], rtol=1e-9)
+    with pytest.raises(ValueError, match="has been edited"):
+        gc.load(tmp_path / "again", edited)
+
+
 def test_an_unsolved_stream_goes_on():
     model, X = opened("unsolved")
     model.partial_fit(X, ["no", "yes"] * 3)

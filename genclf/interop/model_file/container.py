@@ -12,7 +12,7 @@ import safetensors.numpy
 
 from genclf.runtime.files import replacing
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_HEADER_BYTES = 100_000_000  # safetensors reads no longer header
 _KEY = "genclf"
 _SIGNATURE = b'{"__metadata__":{"genclf":'  # after the 8 bytes of the header's length
@@ -88,9 +88,9 @@ def _read_document(path: FilePath, text: str) -> dict[str, Any]:
     if is_newer:
         raise ValueError(
             f"{path} was saved by a newer genclf, in format version {version}. This release reads "
-            f"version {FORMAT_VERSION}. Upgrade genclf to load it."
+            f"up to version {FORMAT_VERSION}. Upgrade genclf to load it."
         )
-    if version != FORMAT_VERSION:
+    if version not in range(1, FORMAT_VERSION + 1):
         raise damaged(path, f"there is no format version {version}")
     return document
 

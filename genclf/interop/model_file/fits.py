@@ -1,5 +1,6 @@
 """The sections of a file that hold a generative fit. Reading them refits nothing."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,10 @@ from genclf.densities.mixtures import DrawAverage
 from genclf.inference.block_fit import BlockFit, from_points
 from genclf.inference.closed_form import Estimate
 from genclf.inference.hand_written import RowFit
+from genclf.inference.probe_rows import rows_near_means
 from genclf.inference.row_model import RowModel
 from genclf.inference.settings import Plan
+from genclf.interop.model_file import behaviour
 from genclf.interop.model_file.functions import check_sites, trying
 from genclf.likelihoods.base import Block, Declaration
 from genclf.likelihoods.custom import PyroLikelihood
@@ -24,11 +27,15 @@ from genclf.model import LABEL, Model
 Section = dict[str, Any]
 
 
-def declaration_section(declaration: Declaration) -> Section:
+def declaration_section(declaration: Declaration, fit: BlockFit | None, n_classes: int) -> Section:
     likelihood = declaration.likelihood
     section = {"name": declaration.name, "likelihood": likelihood, "columns": declaration.columns}
     if isinstance(likelihood, PyroLikelihood):
         section["returns"] = _returned(likelihood)
+        solved = {each.block.name: each.points for each in fit.estimates} if fit else {}
+        program = UserProgram(likelihood.fn, n_classes, len(declaration.columns))
+        with declaration.named_in_errors():
+            section["behaviour"] = behaviour.of_likelihood(program, solved.get(declaration.name))
     return section
 
 
@@ -39,6 +46,10 @@ def read_declaration(section: Section, schema: Schema, n_classes: int) -> Declar
             likelihood = likelihood.prepared(lambda: n_classes, len(columns))
             if _returned(likelihood) != section["returns"]:
                 raise ValueError(f"it returns {_returned(likelihood)}, not {section['returns']}")
+            if saved := section.get("behaviour"):  # format 1 has none
+                program = UserProgram(likelihood.fn, n_classes, len(columns))
+                check_sites(probe(program)[0], saved["points"])
+                behaviour.check_behaviour(program, saved)
     return Declaration(name, likelihood, columns, schema)
 
 
@@ -126,16 +137,22 @@ def row_fit_section(fit: RowFit) -> Section:
         "run": fit.outcome,
         "axes": fit.site_axes,
         "statistics": fit.moments,
+        "probe_rows": fit.probe_rows,
+        "behaviour": behaviour.of_whole_model(fit),
     }
 
 
 def read_row_fit(section: Section) -> RowFit:
     model = RowModel(section["function"], section["row_plate"])
     fields = ("classes", "class_weights", "inference", "seed", "run", "axes", "statistics")
-    fit = RowFit(model, *(section[name] for name in fields))
-    labels = torch.from_numpy(np.flatnonzero(fit.class_weights))
-    class_means = torch.tensor(fit.moments.mean)[labels]  # they stand in for the training rows
+    fit = replace(
+        RowFit(model, *(section[name] for name in fields)), probe_rows=section.get("probe_rows")
+    )
+    saved = section.get("behaviour")  # format 1 has none
+    rows = saved["rows"][-1] if saved and saved["rows"] else rows_near_means(fit.moments, 0.0)
     with trying(model.function, "model"):
-        trace = probe(model, class_means, labels)[0]
+        trace = probe(model, torch.tensor(rows), torch.zeros(len(rows), dtype=torch.long))[0]
         check_sites(trace, fit.outcome.points, model.layout.row_sites)
+        if saved:
+            behaviour.check_behaviour(model, saved)
     return fit

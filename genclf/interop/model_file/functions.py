@@ -108,7 +108,7 @@ def trying(function: Function, user: str) -> Iterator[None]:
     except Exception as error:
         raise FunctionError(
             f"The function {name_of(function)} is not the one that {user!r} was fitted with: "
-            f"{str(error).rstrip('.')}. Pass the same function as at fit."
+            f"{str(error).rstrip('.')}. Pass the same function as at fit, or fit again."
         ) from error
 
 
