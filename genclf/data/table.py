@@ -187,8 +187,8 @@ def as_table(X: Any) -> Table:
     if is_dask(X):
         raise ValueError(
             "This needs all the rows in memory, and will not gather a Dask collection. Call "
-            ".compute() on a sample of it. Only fit, of a classifier with statistics, and the "
-            "predict methods work on Dask."
+            ".compute() on a sample of it. Only fit, of a classifier with statistics, score and "
+            "the predict methods work on Dask."
         )
     if isinstance(X, pd.DataFrame):
         return _from_pandas(X)

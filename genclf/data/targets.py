@@ -166,6 +166,16 @@ def held_out_labels(y: Column, fitted: Levels, has_unlabeled: bool) -> tuple[np.
     return recode(codes, positions(found, classes)), classes
 
 
+def check_same_kind_of_labels(earlier: Levels, later: Levels) -> None:
+    if later and {isinstance(c, str) for c in earlier}.isdisjoint(
+        isinstance(c, str) for c in later
+    ):
+        raise ValueError(
+            f"Labels such as {later[0]!r} follow labels such as {earlier[0]!r}. Convert them to "
+            "one type."
+        )
+
+
 def check_class_count(n_classes: int) -> None:
     if n_classes > MAX_CLASSES:
         raise ValueError(

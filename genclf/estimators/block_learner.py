@@ -15,6 +15,7 @@ from genclf.data.table import Table, as_table, is_dask
 from genclf.data.targets import (
     as_label_column,
     check_is_classes,
+    check_same_kind_of_labels,
     class_array,
     count_classes,
     label_dtype,
@@ -164,7 +165,7 @@ class BlockLearner(ProbabilisticClassifier):
         declared = self._declared_categorical(table, X)
         check_batch_types(learned.declarations, summary, table, declared)
         if earlier:
-            _check_same_kind_of_labels(earlier.classes, summary.classes)
+            check_same_kind_of_labels(earlier.classes, summary.classes)
             summary = earlier + summary
             _warn_of_shares(summary)
         if not (earlier and marks_unlabeled(earlier.classes)):  # else -1 is known to be a class
@@ -237,12 +238,4 @@ def _warn_of_shares(summary: Summary) -> None:
             "The sample weights of all batches together sum to 1, so the model counts them as one "
             "row. If they are shares, multiply them by the number of rows, or use fit_batches.",
             stacklevel=3,
-        )
-
-
-def _check_same_kind_of_labels(earlier: Levels, later: Levels) -> None:
-    if {isinstance(c, str) for c in earlier}.isdisjoint(isinstance(c, str) for c in later):
-        raise ValueError(
-            f"Labels such as {later[0]!r} follow labels such as {earlier[0]!r}. Convert them to "
-            "one type."
         )

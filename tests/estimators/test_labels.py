@@ -98,3 +98,11 @@ def test_plots_read_the_mark():
     assert sum(int(text.get_text()) for text in ax.texts) == 72
     ax = gc.plot.decision_regions(model, X, MARKED, ax=Figure().add_subplot())
     assert [text.get_text() for text in ax.get_legend().get_texts()][:3] == ["0", "1", "2"]
+
+
+def test_score_leaves_out_the_unlabeled_rows():
+    model = semi().fit(X, MARKED)
+    right = np.mean(model.predict(X[~HIDDEN]) == TRUTH[~HIDDEN])
+    assert model.score(X, MARKED) == model.score(X, NULLED) == pytest.approx(right)
+    with pytest.raises(ValueError, match="Convert them to one type"):
+        model.score(X, TRUTH.astype(str))
