@@ -13,6 +13,7 @@ from sklearn.model_selection import GroupKFold, StratifiedGroupKFold, Stratified
 from sklearn.utils import _safe_indexing, indexable
 
 from genclf.data.columns import Column, Levels, factorize
+from genclf.data.ordering import declared_order, reordered
 from genclf.data.table import from_tensor
 from genclf.data.targets import (
     as_label_column,
@@ -33,7 +34,7 @@ class Task:
     X: Any
     y: Column
     codes: np.ndarray  # -1 where a row has no label
-    classes: Levels
+    classes: Levels  # sorted, or in the order that the labels declare
     groups: np.ndarray | None
 
     @classmethod
@@ -49,6 +50,7 @@ class Task:
         if len(classes) < 2:
             raise ValueError(f"Two classes or more are needed, but y has only {list(classes)}.")
         check_is_classes(classes, np.bincount(codes[codes >= 0]))
+        codes, classes = reordered(codes, classes, declared_order(y))
         groups = None if groups is None else _group_codes(groups, n_rows)
         return cls(indexable(X)[0], y, codes, classes, groups)
 

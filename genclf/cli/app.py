@@ -138,7 +138,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _as_line(message: str) -> str:
     """The library's advice names an argument, which here is an option."""
-    return re.sub(r"\binference='(\w+)'", r"--inference \1", " ".join(message.split()))
+    line = re.sub(r"\binference='(\w+)'", r"--inference \1", " ".join(message.split()))
+    return re.sub(r"\bcategorical=\[('[^']*')\]", r"--categorical \1", line)
 
 
 def _describe(error: Exception) -> str:

@@ -3,14 +3,16 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from genclf.data.columns import Levels, factorize, in_order, positions, recode
 from genclf.data.limits import MAX_CATEGORIES
 from genclf.data.matrices import stored, sum_of_squares, with_cells
+from genclf.data.ordering import declared_order, reordered
+from genclf.data.strays import check_not_numbers, naming_the_row, row_of
 from genclf.data.table import Matrix, Table
 
 
@@ -63,13 +65,19 @@ def read_categories(table: Table, columns: np.ndarray) -> Coded:
     found_at = zip(columns.tolist(), table.columns_at(columns), strict=True)
     for index, (column, cells) in enumerate(found_at):
         codes[:, index], found = factorize(cells)
+        order = declared_order(cells)
         if found and not isinstance(found[0], str | int | float):  # intervals, bytes, decimals
             names = tuple(map(str, found))
-            found = in_order(names)
+            found, order = in_order(names), tuple(map(str, order))
             codes[:, index] = recode(codes[:, index], positions(names, found))
         if math.inf in found[-1:] or -math.inf in found[:1]:
             read_numbers(table, columns[index : index + 1])
-        check_category_count(len(found), table.name(column))
+        if len(found) > MAX_CATEGORIES:
+            with naming_the_row(partial(row_of, table)):
+                check_not_numbers(found, table.name(column))
+            check_category_count(len(found), table.name(column))
+        if order:
+            codes[:, index], found = reordered(codes[:, index], found, order)
         levels.append(found)
     return Coded(codes, tuple(levels))
 
@@ -84,16 +92,8 @@ def check_category_count(n_levels: int, name: str) -> None:
 
 def check_is_categorical(levels: Levels, n_rows: int, name: str) -> None:
     """Refuse strings that would be a mistake to read as categories unasked."""
-    if len(levels) < 20 or not isinstance(levels[0], str):
-        return
-    numbers = pd.to_numeric(pd.Series(levels[:1000]), errors="coerce")
-    if numbers.notna().mean() > 0.8 and (numbers % 1 > 0).any():
-        stray = [levels[index] for index in numbers.index[numbers.isna()][:3]]
-        raise ValueError(
-            f"Column {name!r} holds numbers as strings{f', and {stray}' if stray else ''}. "
-            "Convert it to numbers, or declare it Categorical."
-        )
-    if n_rows >= 50 and len(levels) > 0.9 * n_rows:
+    check_not_numbers(levels, name)
+    if n_rows >= 50 and len(levels) > 0.9 * n_rows and isinstance(levels[0], str):
         raise ValueError(
             f"Column {name!r} has {len(levels):,} different values in {n_rows:,} rows, like an ID "
             "or free text. Drop it, or declare it as text."

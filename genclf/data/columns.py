@@ -1,11 +1,13 @@
 """One column of any library: what kind it is, and its cells as numbers or codes."""
 
+import re
 from collections.abc import Hashable, Iterable
 from typing import Any, Literal
 
 import narwhals as nw
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 Kind = Literal["number", "boolean", "category", "text"]
 Column = Any  # a NumPy array, a pandas extension array or a narwhals series
@@ -24,6 +26,7 @@ _KIND_OF_OBJECTS: dict[str, Kind] = {
 }
 _DATES = {"date", "datetime", "datetime64", "time", "period"}
 _SMALL_RANGE = 4096
+_NUMBER = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*")
 
 
 class CellTypeError(ValueError, TypeError):
@@ -33,6 +36,10 @@ class CellTypeError(ValueError, TypeError):
 def as_array(column: Column) -> Any:
     """The column as a NumPy or pandas array, without a copy where its library allows."""
     if not isinstance(column, nw.Series):
+        # pandas would list the unused entries of an Arrow dictionary among its values.
+        is_arrow = isinstance(column.dtype, pd.ArrowDtype)
+        if is_arrow and pa.types.is_dictionary(column.dtype.pyarrow_dtype):
+            return column.__arrow_array__().to_pandas().array
         return column
     dtype = column.dtype
     if dtype.is_float() or (dtype.is_integer() and not column.null_count()):
@@ -76,7 +83,9 @@ def kind_of(column: Column, name: str) -> Kind:
             "month or an age in days, or drop it."
         )
     types = pd.Series(cells).dropna().map(lambda cell: type(cell).__name__).drop_duplicates()
-    found = ", ".join(f"{type_name} in row {row}" for row, type_name in types.head(3).items())
+    found = ", ".join(
+        f"{type_name} {cells[row]!r:.30} in row {row}" for row, type_name in types.head(3).items()
+    )
     raise CellTypeError(
         f"Column {name!r} holds nested, complex or mixed values ({found}), but each cell of this "
         "argument must be a string, or each a real number. Convert the column, or drop it."
@@ -91,6 +100,10 @@ def to_numbers(column: Column) -> np.ndarray:
     if pd.api.types.infer_dtype(column) in ("timedelta", "timedelta64") or column.dtype.kind == "m":
         column = pd.to_timedelta(np.asarray(column)).total_seconds()
     return pd.Series(column, copy=False).to_numpy(dtype=np.float64, na_value=np.nan)
+
+
+def spells_number(cell: object) -> bool:
+    return isinstance(cell, str) and _NUMBER.fullmatch(cell) is not None
 
 
 def in_order(levels: Iterable[Hashable]) -> Levels:

@@ -12,7 +12,7 @@ import pandas as pd
 import torch
 from scipy import sparse
 
-from genclf.data.columns import Column, Kind, kind_of, to_numbers, unwrap, viewed
+from genclf.data.columns import Column, Kind, kind_of, spells_number, to_numbers, unwrap, viewed
 
 Matrix = Any  # (rows, columns): a float64 array with NaN where missing, or a CSR array
 
@@ -169,9 +169,10 @@ class FrameTable(Table):
             row for row, cell in enumerate(cells) if isinstance(cell, str | bytes | pd.Interval)
         ]
         if words:
+            row = next((row for row in words if not spells_number(cells[row])), words[0])
             raise ValueError(
-                f"Numbers are needed, but {self.cell(words[0], column)} holds "
-                f"{cells[words[0]]!r}. Convert the column to numbers, or model it as Categorical."
+                f"Numbers are needed, but {self.cell(row, column)} holds {cells[row]!r}. Convert "
+                "the column to numbers, with NaN for a missing cell, or model it as Categorical."
             )
         return to_numbers(cells)
 

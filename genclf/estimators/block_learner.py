@@ -4,13 +4,16 @@ import warnings
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 from typing import Any, Self
 
 import numpy as np
 
+from genclf.data.cells import check_is_categorical
 from genclf.data.columns import Column, Levels, in_order
 from genclf.data.schema import Schema
+from genclf.data.strays import Locate, StrayRows, check_not_numbers, naming_the_row, row_of
 from genclf.data.table import Table, as_table, is_dask
 from genclf.data.targets import (
     as_label_column,
@@ -26,7 +29,7 @@ from genclf.data.targets import (
 )
 from genclf.data.weights import are_shares, as_counts, as_weights, check_some_weight, count_weighted
 from genclf.estimators.changed_settings import with_current_settings
-from genclf.estimators.declarations import Feature, check_batch_types, check_categories, declare
+from genclf.estimators.declarations import Feature, check_batch_types, declare, guessed_categories
 from genclf.estimators.learned import Learned
 from genclf.estimators.probabilistic import ProbabilisticClassifier
 from genclf.inference.block_fit import BlockFit
@@ -84,7 +87,8 @@ class BlockLearner(ProbabilisticClassifier):
                 unlabeled = Unlabeled(table[rows], row_weights)
                 summary += unlabeled.categories(learned.declarations, summary.classes)
         learned.summary = summary
-        return self._finish(learned, self._declared_categorical(table, X), unlabeled)
+        declared = self._declared_categorical(table, X)
+        return self._finish(learned, declared, partial(row_of, table), unlabeled)
 
     def _fit_partitions(self, X: Any, y: Any, sample_weight: Any) -> Self:
         from genclf.interop import dask  # an optional dependency
@@ -98,7 +102,7 @@ class BlockLearner(ProbabilisticClassifier):
         learned = self._begin(table, example, labels, partitions.n_classes)
         learned.check_streams()
         learned.summary = partitions.summarise(learned.declarations)
-        return self._finish(learned, self._declared_categorical(table, example))
+        return self._finish(learned, self._declared_categorical(table, example), partitions.row_of)
 
     def fit_batches(self, batches: Iterable[tuple[Any, ...]]) -> Self:
         """`fit` on batches of `(X, y)` or `(X, y, sample_weight)`, holding one at a time."""
@@ -109,7 +113,7 @@ class BlockLearner(ProbabilisticClassifier):
         table, labels, _ = self._read(*first)
         learned = self._begin(table, first[0], labels, lambda: count_classes(labels, None))
         declared, n_rows = self._declared_categorical(table, first[0]), 0
-        n_weighted = 0
+        n_weighted, strays = 0, StrayRows()
 
         def summaries() -> Iterable[Summary]:
             nonlocal n_rows, n_weighted
@@ -119,12 +123,14 @@ class BlockLearner(ProbabilisticClassifier):
                 n_weighted += count_weighted(weights, len(table))
                 if len(table):
                     summary = self._summarise_batch(learned, table, labels, weights)
+                    strays.note(table, guessed_categories(learned.declarations, summary, declared))
                     check_batch_types(learned.declarations, summary, table, declared)
                     yield summary
 
         summary = add_all(summaries())
         self._refuse_marks(summary.classes)
-        return self._finish(replace(learned, summary=summary.as_counts(n_weighted)), declared)
+        learned.summary = summary.as_counts(n_weighted)
+        return self._finish(learned, declared, strays.locate)
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Add a batch. Batches give what one `fit` gives, also if classes or categories come late.
@@ -170,6 +176,9 @@ class BlockLearner(ProbabilisticClassifier):
             _warn_of_shares(summary)
         if not (earlier and marks_unlabeled(earlier.classes)):  # else -1 is known to be a class
             self._refuse_marks(summary.classes)
+        with naming_the_row(partial(row_of, table)):
+            for _, name, levels in guessed_categories(learned.declarations, summary, declared):
+                check_not_numbers(levels, name)
         learned.summary = summary.over(in_order(summary.classes + listed))
         check_some_weight(summary.class_weights.sum())
         if classes is None:
@@ -213,15 +222,21 @@ class BlockLearner(ProbabilisticClassifier):
             raise ValueError(_UNLABELED_IN_BATCHES)
 
     def _finish(
-        self, learned: Learned, declared: np.ndarray, unlabeled: Unlabeled | None = None
+        self,
+        learned: Learned,
+        declared: np.ndarray,
+        locate: Locate,
+        unlabeled: Unlabeled | None = None,
     ) -> Self:
         summary = learned.summary
         assert summary
         check_some_weight(summary.class_weights.sum())
         check_is_classes(summary.classes, summary.class_rows)
         checked_label_prior(learned.label_prior, summary.classes)
-        n_unlabeled = len(unlabeled.table) if unlabeled else 0
-        check_categories(learned.declarations, summary, declared, n_unlabeled)
+        n_rows = int(summary.class_rows.sum()) + (len(unlabeled.table) if unlabeled else 0)
+        for _, name, levels in guessed_categories(learned.declarations, summary, declared):
+            with naming_the_row(locate):
+                check_is_categorical(levels, n_rows, name)
         learned.solve(unlabeled)
         learned.forget_rows()
         return self._keep(learned, summary.classes)

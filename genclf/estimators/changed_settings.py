@@ -1,6 +1,7 @@
 """Carry a fit's statistics over to the settings that the classifier has now, or refuse."""
 
 from collections.abc import Callable, Sequence
+from copy import copy
 from dataclasses import replace
 from typing import Any
 
@@ -65,6 +66,7 @@ def with_current_settings(
     sources = [_source(declaration, earlier) for declaration in current]
     if len(current) == len(earlier) and all(map(_is_unchanged, current, earlier)):
         return learned
+    current = tuple(_as_read_by(earlier[at], new) for at, new in zip(sources, current, strict=True))
     statistics = tuple(summary.statistics[source] for source in sources)
     changed = replace(
         learned, declarations=current, summary=replace(summary, statistics=statistics)
@@ -91,6 +93,14 @@ def _source(declaration: Declaration, earlier: Sequence[Declaration]) -> int:
     )
 
 
+def _as_read_by(old: Declaration, new: Declaration) -> Declaration:
+    """The new settings, with what else the old likelihood holds, such as how it splits text."""
+    if isinstance(new.likelihood, PyroLikelihood):
+        return new
+    settings = new.likelihood.get_params(deep=False)
+    return replace(new, likelihood=copy(old.likelihood).set_params(**settings))
+
+
 def _names(declaration: Declaration) -> list[str]:
     return [declaration.schema.name(column) for column in declaration.columns[:10].tolist()]
 
@@ -106,5 +116,12 @@ def _how_it_summarises(likelihood: Likelihood) -> tuple[type, Any]:
 
 def _is_unchanged(new: Declaration, old: Declaration) -> bool:
     now, before = vars(new.likelihood), vars(old.likelihood)
-    same_settings = all(value is before.get(name) for name, value in now.items())
+    same_settings = all(_is_same(value, before.get(name)) for name, value in now.items())
     return same_settings and new.name == old.name and np.array_equal(new.columns, old.columns)
+
+
+def _is_same(setting: Any, other: Any) -> bool:
+    is_plain = type(setting) is type(other) and isinstance(
+        setting, float | int | str | tuple | list
+    )
+    return setting is other or (is_plain and setting == other)

@@ -1,14 +1,13 @@
 """From a user's (name, likelihood, columns) to checked declarations."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from copy import copy
 from functools import cache
 from typing import Any
 
 import numpy as np
 
-from genclf.data.cells import check_is_categorical
-from genclf.data.columns import Kind
+from genclf.data.columns import Kind, Levels
 from genclf.data.schema import Schema, declared_kinds, select_columns
 from genclf.data.table import Table
 from genclf.likelihoods.base import Declaration, Likelihood
@@ -112,30 +111,25 @@ def text_blocks(columns: np.ndarray, likelihood: Likelihood) -> list[Feature]:
     ]
 
 
+def guessed_categories(
+    declarations: Sequence[Declaration], summary: Summary, declared: np.ndarray
+) -> Iterator[tuple[int, str, Levels]]:
+    """The position, name and levels of each column that is categorical by its type alone."""
+    for declaration, statistics in zip(declarations, summary.statistics, strict=True):
+        if declaration.likelihood.kind == "category":
+            for column, levels in zip(declaration.columns.tolist(), statistics.levels, strict=True):  # type: ignore[attr-defined]
+                if column not in declared:
+                    yield column, declaration.schema.name(column), levels
+
+
 def check_batch_types(
     declarations: Sequence[Declaration], batch: Summary, table: Table, declared: np.ndarray
 ) -> None:
-    """Refuse numbers in a column that the first batch, with nothing in it, made categorical."""
-    for declaration, statistics in zip(declarations, batch.statistics, strict=True):
-        if declaration.likelihood.kind == "category":
-            columns = declaration.columns
-            found = zip(columns, table.kinds(columns), statistics.levels, strict=True)  # type: ignore[attr-defined]
-            for column, kind, levels in found:
-                if kind == "number" and levels and column not in declared:
-                    raise ValueError(
-                        f"Column {table.name(column)!r} holds numbers here, but held strings or "
-                        "only None in the first batch, or was declared categorical. Give it one "
-                        "type in every batch, or list it in categorical=."
-                    )
-
-
-def check_categories(
-    declarations: Sequence[Declaration], summary: Summary, declared: np.ndarray, n_unlabeled: int
-) -> None:
-    """Refuse IDs, prose and numbers in strings in columns not declared categorical."""
-    for declaration, statistics in zip(declarations, summary.statistics, strict=True):
-        if declaration.likelihood.kind == "category":
-            for column, levels in zip(declaration.columns, statistics.levels, strict=True):  # type: ignore[attr-defined]
-                if column not in declared:
-                    n_rows = int(summary.class_rows.sum()) + n_unlabeled
-                    check_is_categorical(levels, n_rows, declaration.schema.name(column))
+    """Refuse numbers in a column that the first batch made categorical."""
+    for column, name, levels in guessed_categories(declarations, batch, declared):
+        if levels and table.kinds(np.array([column])) == ["number"]:
+            raise ValueError(
+                f"Column {name!r} holds numbers here, but held strings or only None in the first "
+                "batch, or was declared categorical. Give it one type in every batch, or list it "
+                "in categorical=."
+            )

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -10,6 +11,7 @@ from genclf.data.design import Design, learn_design
 from genclf.data.labels import Labels
 from genclf.data.probabilities import log_softmax, softmax
 from genclf.data.schema import Schema, declared_kinds
+from genclf.data.strays import naming_the_row, row_of
 from genclf.data.table import Table, as_table
 from genclf.data.targets import Targets
 from genclf.discriminative.fit import DiscriminativeFit, Layer
@@ -53,7 +55,7 @@ class DiscriminativeClassifier(Classifier, ABC):
             table, labels = table[kept], Labels(codes, labels.weights[kept], int(weighed.sum()))
 
         workers = allowed_workers()
-        with single_threaded():
+        with single_threaded(), naming_the_row(partial(row_of, table)):
             design = learn_design(table, labels.row_weights, declared)
             layers, n_iter = self._train(design, table, labels, workers)
             layers[0] = design.in_data_units(*layers[0])

@@ -12,6 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from genclf.data.columns import Column, Levels
+from genclf.data.strays import row_of
 from genclf.data.table import Table, as_table, is_dask
 from genclf.data.targets import as_label_column, read_labels
 from genclf.data.weights import as_weights, count_weighted
@@ -68,6 +69,11 @@ class Partitions:
     def results(self, function: OfPartition) -> list[Any]:
         """Of the partitions that have rows."""
         return [result for result in dask.compute(*self._each(function)) if result is not None]
+
+    def row_of(self, name: str, value: str) -> str | None:
+        """Where a value first stands in a column, at the cost of another pass."""
+        rows = dask.compute(*self._each(lambda table, *_: row_of(table, name, value)))
+        return next((f"{row} of partition {index}" for index, row in enumerate(rows) if row), None)
 
     def _each(self, function: OfPartition) -> list[Any]:
         shared = dask.delayed(function, traverse=False)

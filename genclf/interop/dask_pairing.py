@@ -14,9 +14,9 @@ import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
-from dask.core import get_dependencies
 from dask.dataframe.dask_expr._expr import Drop, Projection, are_co_aligned
 from dask.dataframe.dask_expr.io import FromPandas
+from dask.task_spec import Task
 from dask.tokenize import tokenize
 
 from genclf.data.columns import as_array
@@ -53,9 +53,9 @@ def shuffles(collection: Any) -> frozenset[str]:
     """The steps still to run that decide the order of the rows. Persisting leaves none."""
     if not is_dask(collection):
         return frozenset()
-    graph = dict(collection.__dask_graph__())
-    steps = (key for key in graph if isinstance(key, tuple) and _SHUFFLE.match(key[0]))
-    return frozenset(key[0] for key in steps if get_dependencies(graph, key) - {key})
+    graph = collection.__dask_graph__()
+    steps = (key for key, step in graph.items() if isinstance(step, Task | tuple))
+    return frozenset(key[0] for key in steps if isinstance(key, tuple) and _SHUFFLE.match(key[0]))
 
 
 def _is_frame(collection: Any) -> bool:

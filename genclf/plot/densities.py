@@ -8,6 +8,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from genclf.data.columns import factorize
+from genclf.data.ordering import reordered
 from genclf.data.schema import select_columns
 from genclf.data.targets import class_array
 from genclf.plot import style
@@ -45,7 +46,7 @@ def class_densities(model: Any, X: Any, y: Any, columns: Any = None, *, ax: Any 
     check_has_blocks(model, "class_densities")
     shown = Shown.of(model, X, y)
     chosen, kinds, classes = _columns(shown, X, columns), shown.kinds, classes_of(shown.model)
-    drawn = _most_common(shown.codes, len(style.COLOURS))
+    drawn = shown.in_label_order(_most_common(shown.codes, len(style.COLOURS)))
     n_rows, n_columns = style.panel_shape(len(chosen))
     size = (3.1 * n_columns + 1.4, 2.7 * n_rows) if len(chosen) > 1 else (7, 4.4)
     ax = style.axes_or_new(ax, size)
@@ -117,7 +118,10 @@ def _numbers(ax: Axes, shown: Shown, column: int, drawn: np.ndarray) -> None:
 
 def _categories(ax: Axes, shown: Shown, column: int, drawn: np.ndarray) -> None:
     name, (codes, levels) = shown.table.name(column), factorize(shown.table.column(column))
-    known = set(shown.model.categories_.get(name, levels))
+    fitted = shown.model.categories_.get(name, levels)
+    if fitted and isinstance(fitted[0], str):
+        levels = tuple(map(str, levels))  # as the fit names intervals
+    (codes, levels), known = reordered(codes, levels, fitted), set(fitted)
     codes = np.where(np.array([level in known for level in levels] + [False])[codes], codes, -1)
     if not len(kept := _most_common(codes, _LEVELS)):
         raise ValueError(f"Column {name!r} has no known value in these rows. Choose another.")

@@ -13,6 +13,7 @@ from genclf.analysis.folds import count_rows, take_rows
 from genclf.analysis.scores import Predictions
 from genclf.analysis.trials import is_fitted, named_models, predictions_of, uses_unlabeled
 from genclf.data.columns import Levels, in_order, positions
+from genclf.data.ordering import declared_order, ranks, some_of
 from genclf.data.targets import as_label_column, held_out_labels
 from genclf.plot import style
 from genclf.plot.inputs import classes_of
@@ -67,12 +68,14 @@ def _predictions(
     if cv is None and groups is None and all(map(is_fitted, models.values())):
         fitted = tuple(label for model in models.values() for label in classes_of(model))
         has_unlabeled = any(map(uses_unlabeled, models.values()))
-        codes, found = held_out_labels(as_label_column(y, count_rows(X)), fitted, has_unlabeled)
+        y = as_label_column(y, count_rows(X))
+        codes, found = held_out_labels(y, fitted, has_unlabeled)
         if codes.min(initial=0) < 0:
             X, codes = take_rows(X, np.flatnonzero(codes >= 0)), codes[codes >= 0]
         if not set(found) & set(fitted):
             raise ValueError(f"y holds {found[:5]}, but the fitted classes are {fitted[:20]}.")
         classes = in_order([*found, *fitted])
+        classes = some_of(classes, ranks(classes, declared_order(y)))
         truth = positions(found, classes)[codes]
         made = {name: predictions_of(each, X, truth, classes) for name, each in models.items()}
         return made, classes, "on the given rows"

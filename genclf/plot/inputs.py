@@ -10,8 +10,9 @@ import pandas as pd
 from genclf.analysis.trials import fresh_copy, is_fitted
 from genclf.data.columns import Levels
 from genclf.data.matrices import dense
+from genclf.data.ordering import declared_order, ranks, some_of
 from genclf.data.table import FrameTable, Table, as_table
-from genclf.data.targets import class_indices
+from genclf.data.targets import as_label_column, class_indices
 from genclf.estimators.generative import BlockClassifier
 from genclf.likelihoods.multinomial import Multinomial
 
@@ -26,6 +27,7 @@ class Shown:
     model: Any
     table: Table
     codes: np.ndarray  # -1 where a row has no label
+    label_order: Levels = ()  # what ordered labels declare
 
     @classmethod
     def of(cls, model: Any, X: Any, y: Any) -> "Shown":
@@ -39,8 +41,13 @@ class Shown:
             raise ValueError(f"X has {table.n_columns} columns, but the model has {width}.")
         if y is None:
             return cls(model, table, np.full(len(table), -1))
+        y = as_label_column(y, len(table))
         codes = class_indices(y, classes_of(model), len(table), allow_missing=True)
-        return cls(model, table, codes)
+        return cls(model, table, codes, declared_order(y))
+
+    def in_label_order(self, codes: np.ndarray) -> np.ndarray:
+        """Some of the classes, in the order in which a legend lists them."""
+        return codes[ranks(some_of(classes_of(self.model), codes), self.label_order)]
 
     @property
     def kinds(self) -> np.ndarray:

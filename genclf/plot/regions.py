@@ -145,4 +145,5 @@ def _legend(ax: Axes, shown: Shown, plane: Plane) -> None:
             (Line2D([], [], color=style.GREY, linestyle=dashes), f"{mass:.0%} of a class")
             for mass, dashes in zip(MASSES, _DASHES, strict=True)
         ]
-    style.legend(ax, classes if len(classes) <= _LISTED_CLASSES else [], keys)
+    listed = classes if len(classes) <= _LISTED_CLASSES else ()
+    style.legend(ax, listed, keys, shown.in_label_order(np.arange(len(listed))))

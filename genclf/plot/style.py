@@ -77,11 +77,14 @@ def name_ticks(axis: Axis, names: Sequence[Any], width: int = 36) -> None:
     axis.set_ticks(range(len(texts)), texts, **(_SLANTED if crowded else LITERAL))
 
 
-def legend(ax: Axes, names: Sequence[Any], keys: Sequence[tuple[Artist, str]] = ()) -> None:
-    """Beside the axes: the `look` of each name, and then other keys."""
+def legend(
+    ax: Axes, names: Sequence[Any], keys: Sequence[tuple[Artist, str]] = (), order: Any = None
+) -> None:
+    """Beside the axes: the `look` of each name, in `order` if given, and then other keys."""
+    order = range(len(names)) if order is None else order
     entries: list[tuple[Artist, str]] = [
-        (Line2D([], [], linestyle="", **look(index)), shown(name, 28))
-        for index, name in enumerate(names[:_LEGEND_ENTRIES])
+        (Line2D([], [], linestyle="", **look(index)), shown(names[index], 28))
+        for index in order[:_LEGEND_ENTRIES]
     ]
     if len(names) > _LEGEND_ENTRIES:
         entries[-1] = Line2D([], [], linestyle=""), f"and {len(names) - len(entries) + 1:,} more"

@@ -7,9 +7,10 @@ from typing import Self
 import numpy as np
 
 from genclf.data.cells import Coded
-from genclf.data.columns import Levels, distinct_rows, in_order, positions
+from genclf.data.columns import Levels, distinct_rows, positions
 from genclf.data.labels import Labels
 from genclf.data.limits import MAX_JOINT_CELLS, check_table_size
+from genclf.data.ordering import some_of, union
 from genclf.statistics.base import Statistics, regrouped
 from genclf.statistics.rows import Rows
 
@@ -31,7 +32,7 @@ class Tally(Statistics):
             counts = flat.reshape(-1, n_classes)[1:].T.astype(np.float64, order="C")
             if labels.weights is not None:  # a level seen only at weight 0 was not seen
                 seen = np.flatnonzero(counts.any(axis=0))
-                levels, counts = tuple(levels[index] for index in seen), counts[:, seen]
+                levels, counts = some_of(levels, seen), counts[:, seen]
             all_levels.append(levels)
             all_counts.append(counts)
         return cls(tuple(all_levels), tuple(all_counts))
@@ -128,4 +129,4 @@ def check_joint_size(n_classes: int, levels: tuple[Levels, ...]) -> None:
 
 
 def _union(first: tuple[Levels, ...], second: tuple[Levels, ...]) -> tuple[Levels, ...]:
-    return tuple(a if a == b else in_order(a + b) for a, b in zip(first, second, strict=True))
+    return tuple(union(a, b) for a, b in zip(first, second, strict=True))

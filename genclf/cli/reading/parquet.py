@@ -44,7 +44,12 @@ class ParquetFile:
             rows = np.arange(done, done + len(batch)) + 1
             done += len(batch)
             cells = {i: _as_text(batch[self.names[i]], self.names[i]) for i in columns}
-            yield Batch(cells, rows, done / self.file.metadata.num_rows)
+            orders = {
+                i: _as_text(batch[name].dictionary, name).to_pylist()
+                for i, name in zip(columns, names, strict=True)
+                if pa.types.is_dictionary(batch[name].type) and batch[name].type.ordered
+            }
+            yield Batch(cells, rows, done / self.file.metadata.num_rows, orders)
 
 
 def _as_text(column: pa.Array, name: str) -> pa.Array:

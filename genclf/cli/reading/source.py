@@ -3,7 +3,7 @@
 import difflib
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 import numpy as np
@@ -20,6 +20,7 @@ class Batch:
     cells: dict[int, pa.Array]  # by column position; trimmed strings, never null
     rows: np.ndarray  # where the user finds each row in the file
     progress: float  # the share of the file read so far
+    orders: dict[int, list[str]] = field(default_factory=dict)  # of ordered categoricals
 
 
 class Source(Protocol):

@@ -50,6 +50,10 @@ class Column:
                 raise ValueError(
                     f"Column {self.name!r} should hold true or false, but has {cell}."
                 ) from None
+        if self.kind == "category" and value_of is str and self.position in batch.orders:
+            words = (word for word in batch.orders[self.position] if word not in self.missing)
+            order = dict.fromkeys(unicodedata.normalize("NFC", word) for word in words)
+            return pd.Series(pd.Categorical(values[codes], list(order), ordered=True))
         return pd.Series(values[codes], dtype="boolean" if self.kind == "boolean" else object)
 
 

@@ -14,6 +14,8 @@ from zoneinfo import ZoneInfo, available_timezones
 import numpy as np
 import pandas as pd
 
+from genclf.data.ordering import OrderedLevels
+
 _DTYPE = re.compile(r"[<>|]([biufUS]\d+|O|[mM]8(\[\d*[A-Za-z]+\])?)")
 _BIT_GENERATORS = {
     "MT19937": np.random.MT19937,
@@ -140,6 +142,12 @@ VALUES = (
     Form("pandas_duration", pd.Timedelta, lambda span: {"value": span.asm8}, pd.Timedelta),
     Form("period", pd.Period, lambda p: {"ordinal": p.ordinal, "freq": p.freqstr}, pd.Period),
     record("interval", pd.Interval, "left right closed"),
+    Form(
+        "ordered_levels",
+        OrderedLevels,
+        lambda levels: {"levels": tuple(levels), "steps": levels.steps},
+        OrderedLevels,
+    ),
     _as_items("list", list),
     _as_items("set", set),
     _as_items("frozenset", frozenset),
