@@ -63,9 +63,9 @@ def with_current_settings(
     summary, earlier, table = learned.summary, learned.declarations, FittedColumns(learned, batch)
     assert summary
     current = declare(features_of(table, X), table, X, lambda: len(summary.seen_classes), earlier)
-    sources = [_source(declaration, earlier) for declaration in current]
     if len(current) == len(earlier) and all(map(_is_unchanged, current, earlier)):
         return learned
+    sources = [_source(declaration, earlier) for declaration in current]
     current = tuple(_as_read_by(earlier[at], new) for at, new in zip(sources, current, strict=True))
     statistics = tuple(summary.statistics[source] for source in sources)
     changed = replace(
@@ -117,7 +117,8 @@ def _how_it_summarises(likelihood: Likelihood) -> tuple[type, Any]:
 def _is_unchanged(new: Declaration, old: Declaration) -> bool:
     now, before = vars(new.likelihood), vars(old.likelihood)
     same_settings = all(_is_same(value, before.get(name)) for name, value in now.items())
-    return same_settings and new.name == old.name and np.array_equal(new.columns, old.columns)
+    same_block = (new.name, type(new.likelihood)) == (old.name, type(old.likelihood))
+    return same_settings and same_block and np.array_equal(new.columns, old.columns)
 
 
 def _is_same(setting: Any, other: Any) -> bool:
