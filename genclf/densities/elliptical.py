@@ -9,6 +9,7 @@ import torch
 from scipy.linalg import lapack
 from scipy.special import gammaln
 
+from genclf.data.columns import distinct_rows
 from genclf.data.matrices import dense
 from genclf.data.table import Matrix
 from genclf.densities.base import Density
@@ -19,6 +20,7 @@ from genclf.runtime.threads import spans
 
 _TILE_ROWS = 256
 _PANEL_WIDTH = 512
+_OWN_MATRIX_WORK = 2**19
 
 
 class Distances(NamedTuple):
@@ -31,6 +33,8 @@ class Distances(NamedTuple):
 
 class Mahalanobis:
     """Distances from each class's mean. `root` is (classes or 1, features, features), lower."""
+
+    _last_marginal: "tuple[np.ndarray, Mahalanobis] | None" = None
 
     def __init__(self, loc: np.ndarray, root: np.ndarray) -> None:
         self.loc, self.root = loc, root
@@ -73,9 +77,15 @@ class Mahalanobis:
             return Distances(self._complete(values), self.log_det, width)
         shape = (len(values), len(self.loc))
         found = Distances(np.empty(shape), np.empty(shape), width.repeat(len(values), axis=0))
-        partial = missing.any(axis=1)
+        partial = np.asarray(missing.any(axis=1))
         found.squared[~partial], found.log_det[:] = self._complete(values[~partial]), self.log_det
         loc, whitener = torch.tensor(self.loc), torch.from_numpy(self.whitener)
+        for rows in self._mostly_missing(missing):
+            seen = ~missing[rows[0]]
+            found.squared[rows], found.log_det[rows], found.width[rows] = self._over(
+                seen, values[rows][:, seen]
+            )
+            partial[rows] = False
         partial_rows = np.flatnonzero(partial)
         for span in spans(len(partial_rows), 2**20 // self.loc.size):
             rows = partial_rows[span]
@@ -85,6 +95,32 @@ class Mahalanobis:
             found.log_det[rows] = log_det.numpy().T
             found.width[rows, 0] = seen.numpy()
         return found
+
+    def _mostly_missing(self, missing: np.ndarray) -> list[np.ndarray]:
+        """Groups of rows with the same few cells, as on a plot's grid.
+
+        Taking gaps out of the whole matrix costs their number squared for each row and class, so
+        these are quicker with a matrix of their own.
+        """
+        n_missing = missing.sum(axis=1)
+        rows = np.flatnonzero(2 * n_missing >= missing.shape[1])
+        work = len(self.loc) * n_missing[rows] ** 2.0
+        if work.sum() < _OWN_MATRIX_WORK:
+            return []
+        group, _ = distinct_rows(np.packbits(missing[rows], axis=1))
+        costly = np.flatnonzero(np.bincount(group, work) >= _OWN_MATRIX_WORK)
+        return [rows[group == index] for index in costly]
+
+    def _over(self, seen: np.ndarray, cells: np.ndarray) -> Distances:
+        """Of rows that have just the `seen` features."""
+        if not seen.any():
+            return Distances(np.zeros(1), np.zeros(1), np.zeros(1))
+        last = self._last_marginal
+        if last is None or not np.array_equal(last[0], seen):
+            upper = np.asarray(np.linalg.qr(self.root[:, seen].swapaxes(1, 2), mode="r"))
+            root = upper.swapaxes(1, 2) * np.sign(upper.diagonal(axis1=1, axis2=2))[:, None]
+            self._last_marginal = last = seen, Mahalanobis(self.loc[:, seen], root)
+        return last[1](cells)
 
     def _complete(self, values: np.ndarray) -> np.ndarray:
         if self.slope is not None:

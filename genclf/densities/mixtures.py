@@ -1,6 +1,7 @@
 """Densities that are sums of others: over a mixture's components, or over posterior draws."""
 
 import math
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
@@ -32,6 +33,16 @@ class Mixture(Density):
     def log_prob(self, values: Matrix) -> np.ndarray:
         terms = self.components.log_prob(values).reshape(-1, *self.log_weights.shape)
         return log_sum_exp(terms + self.log_weights, axis=2)
+
+
+class SideBySide(Density):
+    """The classes of several densities, one after another."""
+
+    def __init__(self, parts: Sequence[Density]) -> None:
+        self.parts = parts
+
+    def log_prob(self, values: Matrix) -> np.ndarray:
+        return np.concatenate([part.log_prob(values) for part in self.parts], axis=1)
 
 
 class DrawAverage(Density):

@@ -89,11 +89,12 @@ class InverseWishart(TorchDistribution):
     ) -> None:
         df = torch.as_tensor(df, dtype=scale.dtype)
         batch_shape = torch.broadcast_shapes(df.shape, scale.shape[:-2])
+        self._given_scale = scale  # factorised once, however many draws it is expanded to
         self.df, self.scale = df.expand(batch_shape), scale.expand((*batch_shape, -1, -1))
         super().__init__(batch_shape, scale.shape[-2:], validate_args=validate_args)
 
     def expand(self, batch_shape: Any, _instance: Any = None) -> "InverseWishart":
-        return InverseWishart(self.df.expand(batch_shape), self.scale, validate_args=False)
+        return InverseWishart(self.df.expand(batch_shape), self._given_scale, validate_args=False)
 
     def sample(self, sample_shape: Any = ()) -> Tensor:
         # Bartlett's decomposition of the inverse.
@@ -101,8 +102,9 @@ class InverseWishart(TorchDistribution):
         dfs = (self.df[..., None] - torch.arange(width)).expand(shape[:-1])
         diagonal = torch.diag_embed(torch.distributions.Chi2(dfs).sample().sqrt())
         bartlett = torch.randn(shape, dtype=self.scale.dtype).tril(-1) + diagonal
-        root = torch.linalg.cholesky(self.scale) @ invert_root(bartlett).mT
-        return root @ root.mT
+        upper = torch.linalg.cholesky(self._given_scale).mT
+        factor = torch.linalg.solve_triangular(bartlett, upper, upper=False)
+        return factor.mT @ factor
 
     def log_prob(self, value: Tensor) -> Tensor:
         width, df = self.event_shape[-1], self.df

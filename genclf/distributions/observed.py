@@ -12,6 +12,7 @@ from torch.distributions import constraints
 
 from genclf.distributions.inverse_wishart import invert_root, log_det_of_root
 from genclf.distributions.joint_table import JointTable
+from genclf.distributions.own_class import sample_own_class, shared_root
 from genclf.statistics.gaps import Gaps
 
 Distribution = Any
@@ -33,8 +34,7 @@ class ClassConditional(TorchDistribution):
 
     def sample(self, sample_shape: Any = ()) -> Tensor:
         y = self.y.expand((*sample_shape, *self.y.shape))
-        every_class = self.per_class.sample((y.numel(),))
-        return every_class[torch.arange(y.numel()).reshape(y.shape), y].double()
+        return sample_own_class(self.per_class, y.reshape(-1)).reshape(*y.shape, *self.event_shape)
 
     def log_prob(self, value: Tensor) -> Tensor:
         # Scoring every class and then choosing is far quicker than indexing parameters by row.
@@ -131,7 +131,7 @@ def _(per_class: torch_dist.Multinomial, x: Tensor) -> Tensor:
 
 @_log_joint.register
 def _(per_class: torch_dist.MultivariateNormal, x: Tensor) -> Tensor:
-    return normal_log_prob(per_class.loc, per_class.scale_tril, x)
+    return normal_log_prob(per_class.loc, shared_root(per_class), x)
 
 
 @_log_joint.register

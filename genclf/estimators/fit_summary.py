@@ -1,5 +1,6 @@
 """A fit in words and numbers."""
 
+import math
 from html import escape
 from itertools import islice, product
 from typing import Any
@@ -9,11 +10,14 @@ import pandas as pd
 
 from genclf.inference.block_fit import BlockFit
 from genclf.inference.fit import Fit
-from genclf.inference.uncertainty import affordable_draws, n_parameters
+from genclf.inference.shortcuts.entries import first_entries
+from genclf.inference.uncertainty import n_parameters
+from genclf.likelihoods.tracing import Points
 
 _SHOWN = 8  # names in a list
 _ROWS_PER_SITE = 200
 _PRINTED_PER_SITE = 24
+_DRAWS, _FEWEST_DRAWS, _DRAWN_CELLS = 1000, 200, 2**22
 _METHODS = {
     "mle": "maximum likelihood",
     "map": "MAP",
@@ -96,13 +100,25 @@ def _block_lines(fit: BlockFit) -> list[str]:
     return lines + ["Unlabeled rows were used, by summing over their labels."] * fit.used_unlabeled
 
 
+def _shown_draws(fit: Fit, n_draws: int) -> Points:
+    if not isinstance(fit, BlockFit):
+        return first_entries(fit.draws(n_draws), _ROWS_PER_SITE)
+    return {
+        f"{estimate.block.name}_{site}": draws
+        for index, estimate in enumerate(fit.estimates)
+        for site, draws in estimate.entry_draws(_ROWS_PER_SITE, n_draws, fit.seed + index).items()
+    }
+
+
 def _parameters(fit: Fit) -> pd.DataFrame:
     axes, names, columns = fit.axes(), [], []
-    n_draws = affordable_draws(fit, 1000)
-    for site, draws in fit.draws(n_draws).items() if n_draws >= 20 or fit.plan.is_point else ():
+    sizes = (math.prod(len(labels) for _, labels in each) for each in axes.values())
+    n_shown = sum(min(size, _ROWS_PER_SITE) for size in sizes)
+    n_draws = min(_DRAWS, max(_DRAWN_CELLS // max(n_shown, 1), _FEWEST_DRAWS))
+    for site, draws in _shown_draws(fit, n_draws).items():
         entries = islice(product(*(labels for _, labels in axes[site])), _ROWS_PER_SITE)
         names += [f"{site}[{', '.join(map(str, entry))}]" if entry else site for entry in entries]
-        columns.append(draws.reshape(len(draws), -1)[:, :_ROWS_PER_SITE])
+        columns.append(draws)
     values = np.concatenate(columns, axis=1) if columns else np.empty((1, 0))
     table: dict[str, Any] = {"estimate": values[0]}
     if not fit.plan.is_point:

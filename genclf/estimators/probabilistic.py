@@ -130,7 +130,13 @@ class ProbabilisticClassifier(Classifier, ABC):
         return fit.map_rows(lambda *chunk: log_sum_exp(fit.log_joint(*chunk), axis=1), table, ())
 
     def predict_interval(self, X: Any, prob: float = 0.9, draws: int = 1000) -> np.ndarray:
-        """An equal-tailed credible interval of p(y given x, parameters): (rows, classes, 2)."""
+        """An equal-tailed credible interval of p(y given x, parameters): (rows, classes, 2).
+
+        Args:
+            X: The rows. Each one's interval is the same whichever others are passed.
+            prob: The share of the posterior inside the interval.
+            draws: How many posterior draws to use. A large model uses fewer, down to 250.
+        """
         check_count("draws", draws)
         return self._per_class(credible_intervals(self._fit, self._table(X), prob, draws), 0.0)
 

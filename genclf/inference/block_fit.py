@@ -22,7 +22,7 @@ from genclf.inference.semi_supervised import Unlabeled, expectation_maximisation
 from genclf.inference.settings import Plan
 from genclf.inference.target import Outcome, wanted_ess
 from genclf.inference.training_rows import check_block
-from genclf.likelihoods.base import Axes, Block
+from genclf.likelihoods.base import CLASS_AXIS, Axes, Block
 from genclf.likelihoods.label import LabelPrior
 from genclf.likelihoods.program import Conjugate
 from genclf.likelihoods.tracing import Points, n_points
@@ -123,15 +123,24 @@ class BlockFit(Fit):
 
 
 class DrawScorer:
-    def __init__(self, model: Model, points: Points) -> None:
+    """log p(x, y | point): (rows, points, classes). Only conjugate blocks allow some `classes`."""
+
+    def __init__(self, model: Model, points: Points, classes: slice = slice(None)) -> None:
         self.model, self.n_points = model, n_points(points)
-        self.densities = [block.program.density(points_of(block, points)) for block in model.blocks]
+        self.n_classes = len(model.classes[classes])
+        self.parts = []
+        for block in model.blocks:
+            own = points_of(block, points)
+            by_class = [site for site, axes in block.axes.items() if axes[:1] == (CLASS_AXIS,)]
+            own |= {site: own[site][:, classes] for site in by_class}
+            # A block without parameters, such as a fixed label prior, scores every class.
+            self.parts.append((block, block.program.density(own), slice(None) if own else classes))
 
     def __call__(self, table: Table, unseen: Unseen) -> np.ndarray:
-        total = np.zeros((len(table), self.n_points, len(self.model.classes)))
-        for block, density in zip(self.model.blocks, self.densities, strict=True):
-            scores = block.score(density.log_prob, table, unseen)
-            total += scores.reshape(len(table), -1, total.shape[2])
+        total = np.zeros((len(table), self.n_points, self.n_classes))
+        for block, density, wanted in self.parts:
+            scores = block.score(density.log_prob, table, unseen)[:, wanted]
+            total += scores.reshape(len(table), -1, self.n_classes)
         return total
 
 

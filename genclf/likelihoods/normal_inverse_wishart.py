@@ -24,8 +24,10 @@ from genclf.densities.elliptical import (
     normal_log_prob,
     student_log_prob,
 )
+from genclf.densities.mixtures import SideBySide
 from genclf.distributions.improper import Flat, Jeffreys
 from genclf.distributions.inverse_wishart import InverseWishart, cholesky
+from genclf.distributions.scaled_normal import ScaledMultivariateNormal
 from genclf.likelihoods.default_prior import independent_prior
 from genclf.likelihoods.gaussian import update_mean
 from genclf.likelihoods.program import (
@@ -43,6 +45,8 @@ from genclf.statistics.moments import Moments
 from genclf.statistics.scatter import Scatter, outer_products
 
 _SINGULAR = 1e-13  # the share of a feature's variance that the others leave unexplained
+# Draws of a small shared covariance score quicker together, with a copy of it for each class.
+_REPEATED_CELLS, _FEW_DRAWS = 2**23, 2**10
 
 
 @dataclass(frozen=True)
@@ -64,8 +68,12 @@ class NormalInverseWishart(Conjugate):
             prior = Jeffreys((width, width)) if flat else InverseWishart(df, scale)
             root = cholesky(pyro.sample("covariance", prior))
         with classes:
-            spread = root / kappa.sqrt()[:, None, None]
-            prior = Flat([width]) if flat else dist.MultivariateNormal(mean, scale_tril=spread)
+            if flat:
+                prior = Flat([width])
+            elif self.shared:
+                prior = ScaledMultivariateNormal(mean, root, kappa)
+            else:
+                prior = dist.MultivariateNormal(mean, scale_tril=root / kappa.sqrt()[:, None, None])
             loc = pyro.sample("loc", prior)
         return dist.MultivariateNormal(loc, scale_tril=root)
 
@@ -77,6 +85,10 @@ class NormalInverseWishart(Conjugate):
         dfs = np.full(1 if shared else n_classes, float(df))
         scales = scale.reshape(-1, *scale.shape[-2:])
         return cls(np.tile(mean, (n_classes, 1)), kappas, dfs, scales, shared)
+
+    @property
+    def n_parameters(self) -> int:
+        return self.mean.size + len(self.df) * self.scale[0].size
 
     @property
     def _mode_df(self) -> int:
@@ -128,6 +140,9 @@ class NormalInverseWishart(Conjugate):
 
     def density(self, points: Points) -> Density:
         root, loc = np.linalg.cholesky(points["covariance"]), points["loc"]
+        repeated = (loc.shape[1] - 1) * loc.shape[2] ** 2 * max(len(loc), _FEW_DRAWS)
+        if self.shared and len(loc) > 1 and repeated > _REPEATED_CELLS:
+            return SideBySide([FullNormal(*each) for each in zip(loc, root[:, None], strict=True)])
         if self.shared:
             root = root if len(loc) == 1 else root.repeat(loc.shape[1], axis=0)
         return FullNormal(as_classes(loc), root if self.shared else as_classes(root))
@@ -155,13 +170,13 @@ class NormalInverseWishart(Conjugate):
         return updated, float(moved.max())
 
     @cached_property
-    def _distances(self) -> Mahalanobis:
+    def distances(self) -> Mahalanobis:
         return Mahalanobis(self.mean, self.root)
 
     def leave_out(self, values: np.ndarray, codes: np.ndarray, at_mode: bool) -> np.ndarray:
         # Taking a row out is a rank-one change, so its new distances follow from its old ones.
         require(self.kappa > 1, "one row cannot be left out", USE_A_PRIOR)
-        squared, log_det, width = self._distances(values)
+        squared, log_det, width = self.distances(values)
         is_own = (codes[:, None] == np.arange(len(self.mean))) & (width > 0)
         reach = (self.kappa / (self.kappa - 1))[codes, None]
         own = np.take_along_axis(squared, codes[:, None], axis=1)
@@ -174,7 +189,7 @@ class NormalInverseWishart(Conjugate):
             )
         if self.shared:
             present, which = np.unique(codes, return_inverse=True)
-            overlap = (squared + own - self._distances(self.mean[present]).squared[which]) / 2
+            overlap = (squared + own - self.distances(self.mean[present]).squared[which]) / 2
             squared = squared + reach * overlap**2 / left
         squared = with_own_class(squared, codes, (reach**2 * own / left)[:, 0])
         log_det = log_det + np.log(left) * (1 if self.shared else is_own)

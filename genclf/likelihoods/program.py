@@ -10,12 +10,14 @@ from pyro import poutine
 
 from genclf.data.table import Matrix
 from genclf.densities.base import Density
-from genclf.likelihoods.tracing import Points, latent_sites
+from genclf.likelihoods.tracing import Points, latent_sites, probe
 from genclf.runtime.pyro_state import isolated
+from genclf.runtime.threads import spans
 
 _EM_TOLERANCE = 1e-9
 _EM_GOOD_ENOUGH = 1e-5
 _EM_MAX_STEPS = 2000
+_GROUP_CELLS = 2**21  # drawn at once, since a program makes several copies of its draws
 
 
 class Degenerate(Exception):
@@ -103,14 +105,24 @@ class Conjugate(Program):
             last_change = change
         return posterior, change < max(tolerance, _EM_GOOD_ENOUGH)
 
+    def _site_shapes(self) -> dict[str, torch.Size]:
+        return {name: site["value"].shape for name, site in latent_sites(probe(self)[0]).items()}
+
+    @property
+    def n_parameters(self) -> int:
+        return sum(shape.numel() for shape in self._site_shapes().values())
+
     def draw(self, n_draws: int, seed: int) -> Points:
+        shapes = self._site_shapes()
+        points = {name: np.empty((n_draws, *shape)) for name, shape in shapes.items()}
+        per_draw = sum(shape.numel() for shape in shapes.values())
         with isolated(seed):
-            shapes = {name: site["value"].shape for name, site in self._sample().items()}
-            with pyro.plate("draw", n_draws, dim=-3):
-                sites = self._sample()
-        return {
-            name: sites[name]["value"].reshape(n_draws, *shapes[name]).numpy() for name in sites
-        }
+            for group in spans(n_draws, _GROUP_CELLS // max(per_draw, 1)):
+                with pyro.plate("draw", group.stop - group.start, dim=-3):
+                    sites = self._sample()
+                for name, values in points.items():
+                    values[group] = sites[name]["value"].reshape(values[group].shape).numpy()
+        return points
 
     def _sample(self) -> dict[str, Any]:
         return latent_sites(poutine.trace(self).get_trace())

@@ -29,6 +29,7 @@ from genclf.plot.results import comparison_height
 from genclf.runtime.files import replacing
 
 _CALIBRATED_MODELS = 4
+_MOST_REGIONS = 1000  # more cannot be told apart, and each class takes 0.3 MB to draw
 
 
 def report(
@@ -160,7 +161,9 @@ def _draw_scores(gallery: _Gallery, result: CrossValidation) -> None:
 def _draw_models(gallery: _Gallery, result: CrossValidation, fits: dict[Any, Any]) -> None:
     X, y = result.task.X, result.task.y
     generative = next((each for each in fits.items() if isinstance(each[1], BlockClassifier)), None)
-    if fits:
+    if len(result.task.classes) > _MOST_REGIONS:
+        gallery.omitted.append(f"Decision regions: there are more than {_MOST_REGIONS:,} classes.")
+    elif fits:
         best, best_fit = next(iter(fits.items()))
         gallery.add(
             "Decision regions",

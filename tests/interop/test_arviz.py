@@ -15,6 +15,7 @@ from scipy import sparse
 
 import genclf as gc
 from genclf.interop.arviz import rows as arviz_rows
+from genclf.interop.arviz import scoring as arviz_scoring
 from genclf.interop.arviz import size as arviz_size
 
 matplotlib.use("Agg")
@@ -436,6 +437,7 @@ def test_a_large_fit_has_fewer_draws_and_every_row(monkeypatch):
     monkeypatch.setattr(arviz_size, "USUAL_BYTES", 2**25)
     monkeypatch.setattr(arviz_rows, "FEATURE_BYTES", 2**20)
     monkeypatch.setattr(arviz_rows, "_CHUNK_CELLS", 2**16)
+    monkeypatch.setattr(arviz_scoring, "_CHUNK_CELLS", 2**16)
     tracemalloc.start()
     data = model.to_arviz(X, y)
     peak = tracemalloc.get_traced_memory()[1]
@@ -454,3 +456,25 @@ def test_an_export_repeats_and_leaves_the_users_state(sampled):
     again = model.to_arviz(X, y, draws=200)
     assert state.equal(torch.get_rng_state()) and torch.get_default_dtype() == torch.float32
     assert all(again[group].equals(first[group]) for group in groups(first))
+
+
+@pytest.mark.parametrize("label_prior", [2.0, "uniform"])
+@pytest.mark.parametrize("make", [gc.LDA, gc.QDA, gc.NaiveBayes])
+def test_many_classes_are_scored_in_groups_and_simulated_less(make, label_prior, monkeypatch):
+    X, y = blobs(70, labels=tuple("abcdefg"))
+    X["kind"], X.loc[3, "u"] = list("pq") * 35, np.nan
+    model = make(label_prior=label_prior, random_state=0).fit(X, y)
+    whole = model.to_arviz(X, y, draws=40)
+    for name, value in [("_LEAST_WORK", 500), ("USUAL_WORK", 10**6), ("_DRAWN_CELLS", 200)]:
+        monkeypatch.setattr(arviz_scoring, name, value)
+    grouped = model.to_arviz(X, y, draws=40)
+    np.testing.assert_allclose(grouped.log_likelihood["y"], whole.log_likelihood["y"], atol=1e-9)
+    assert grouped.posterior_predictive["y"].shape == (4, 2, 70)
+    assert (grouped.posterior_predictive["y"] == grouped.observed_data["y"]).mean() > 0.4
+
+
+def test_a_very_large_model_has_fewer_draws_and_says_so(monkeypatch):
+    model = gc.QDA(random_state=0).fit(*blobs())
+    monkeypatch.setattr(arviz_size, "POSTERIOR_BYTES", 8 * 14 * 30)
+    with pytest.warns(UserWarning, match="14 parameters.*only 28 draws"):
+        assert model.to_arviz().posterior["numeric_loc"].shape == (4, 7, 2, 2)

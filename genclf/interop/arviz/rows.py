@@ -4,35 +4,40 @@ import numpy as np
 import xarray as xr
 
 from genclf.data.matrices import dense
-from genclf.data.probabilities import log_softmax
 from genclf.data.table import Table
 from genclf.inference.block_fit import BlockFit
+from genclf.inference.cells import cells_given
 from genclf.inference.fit import Fit
-from genclf.inference.simulation import cells_given
 from genclf.interop.arviz.names import Names, Variables, dataset
+from genclf.interop.arviz.scoring import predictive_draws, score, score_and_simulate
 from genclf.interop.arviz.size import Size
 from genclf.likelihoods.base import Axes, Block
 from genclf.likelihoods.tracing import Fixed, Points, as_tensors, take
 from genclf.model import points_of
 from genclf.runtime.pyro_state import isolated
-from genclf.runtime.threads import map_in_order, spans
+from genclf.runtime.threads import spans
 
 FEATURE_BYTES = 2**26
 TIE_BREAK = 1e-10
 _CHUNK_CELLS = 2**21
-_LABEL_STREAM, _FEATURE_STREAM = 2, 3
+_FEATURE_STREAM = 3
 
 
 def row_groups(
     fit: Fit, points: Points, size: Size, table: Table, codes: np.ndarray
 ) -> dict[str, xr.Dataset]:
-    log_likelihood, labels = _score_and_simulate_labels(fit, points, size.n_draws, table, codes)
+    chosen = predictive_draws(fit, size.n_chains, size.n_draws, len(table))
+    is_all = len(chosen) == size.n_draws
+    some = points if is_all else take(points, chosen)
+    log_likelihood, labels = score_and_simulate(fit, some, len(chosen), table, codes)
+    if not is_all:
+        log_likelihood = score(fit, points, size.n_draws, table, codes)
     observed, simulated = {"y": codes}, {"y": labels}
-    blocks = _affordable_blocks(fit, size, len(table))
+    blocks = _affordable_blocks(fit, size.spare_bytes, len(chosen), len(table))
     rng = np.random.default_rng([fit.seed, _FEATURE_STREAM])
     for block in blocks:
         observed[block.name] = block.tensor(table, {}).numpy()
-        simulated[block.name] = _simulate_cells(block, points, size.n_draws, codes, rng)
+        simulated[block.name] = _simulate_cells(block, some, len(chosen), codes, rng)
     names = _names(fit, blocks)
     rows = {"row": np.asarray(table.row_numbers)}
     coords = rows | names.coords
@@ -42,51 +47,28 @@ def row_groups(
     }
     # With one point there is nothing to reweight: LOO would return the training score.
     if size.n_draws > 1:
+        _untie(log_likelihood)
         scores: Variables = {"y": (("row",), log_likelihood)}
         groups["log_likelihood"] = dataset(scores, rows, size.n_chains)
     return groups
 
 
-def _score_and_simulate_labels(
-    fit: Fit, points: Points, n_draws: int, table: Table, codes: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """log p(x, y | draw), and a label drawn from p(y | x, draw): each (draws, rows)."""
-    scorer = fit.by_draw(points)
-    log_likelihood = np.empty((n_draws, len(table)))
-    labels = np.empty((n_draws, len(table)), dtype=np.int16)
-
-    def fill(rows: slice) -> None:
-        log_joint = scorer(table[rows], {}).transpose(0, 2, 1)  # (rows, classes, draws)
-        own = log_joint[np.arange(len(log_joint)), codes[rows]]
-        log_likelihood[:, rows] = _untied(own).T
-        log_probs = log_softmax(np.ascontiguousarray(log_joint))
-        uniform = np.random.default_rng([fit.seed, _LABEL_STREAM, rows.start]).random(own.shape)
-        thresholds = np.exp(log_probs[:, :-1]).cumsum(axis=1)
-        labels[:, rows] = (thresholds <= uniform[:, None]).sum(axis=1).T
-
-    # A hand-written model scores every column at once, for every draw and class.
-    width = 1 if isinstance(fit, BlockFit) else table.n_columns
-    per_row = max(n_draws * len(fit.classes) * width, int(table.cells_per_row))
-    for _ in map_in_order(fill, spans(len(table), _CHUNK_CELLS // per_row), fit.thread_safe):
-        pass
-    return log_likelihood, labels
-
-
-def _untied(scores: np.ndarray) -> np.ndarray:
+def _untie(scores: np.ndarray) -> None:
     """No Pareto tail fits ties: ArviZ 0.23 reports an infinite k, and 1.x raises an error.
 
     They come from an empty row under a fixed label prior, or a certain one with no model of x.
     """
-    is_tied = (scores >= scores.max(axis=1, keepdims=True) - TIE_BREAK).mean(axis=1) > 0.5
-    scores[is_tied] -= TIE_BREAK * np.random.default_rng(0).random(scores.shape[1])
-    return scores
+    jitter = TIE_BREAK * np.random.default_rng(0).random((len(scores), 1))
+    for rows in spans(scores.shape[1], _CHUNK_CELLS // len(scores)):
+        part = scores[:, rows]  # (draws, rows)
+        part[:, (part >= part.max(axis=0) - TIE_BREAK).mean(axis=0) > 0.5] -= jitter
 
 
-def _affordable_blocks(fit: Fit, size: Size, n_rows: int) -> list[Block]:
+def _affordable_blocks(fit: Fit, spare_bytes: int, n_draws: int, n_rows: int) -> list[Block]:
     """Those whose cells can be simulated for every draw and row."""
-    blocks, left = [], min(FEATURE_BYTES, size.spare_bytes)
+    blocks, left = [], min(FEATURE_BYTES, spare_bytes)
     for block in fit.model.blocks[1:] if isinstance(fit, BlockFit) else ():
-        needed = 8 * (size.n_draws + 1) * n_rows * len(block.features)
+        needed = 8 * (n_draws + 1) * n_rows * len(block.features)
         if needed <= left:
             blocks.append(block)
             left -= needed

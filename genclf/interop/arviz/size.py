@@ -1,5 +1,6 @@
 """How many draws an export to ArviZ holds, within its memory bound."""
 
+import warnings
 from dataclasses import dataclass
 
 from genclf.inference.fit import Fit
@@ -9,10 +10,12 @@ from genclf.runtime.arguments import check_count
 
 USUAL_BYTES = 2**28  # unless that leaves too few draws, or the user asks for more
 MAX_BYTES = 2**30
+POSTERIOR_BYTES, PRIOR_BYTES = 5 * 2**27, 2**26  # the most that each may take
 FEWEST_DRAWS = 100
+USUAL_WORK = 2**37  # multiplications in scoring the rows: some ten seconds
+CLASS_WORK = 200  # what a class's score costs beside its parameters: copies, exp and sums
 _INDEPENDENT_CHAINS, _INDEPENDENT_DRAWS = 4, 2000
 _PRIOR_DRAWS = 500
-_PARAMETER_BYTES = 16  # a posterior and a prior draw
 _ROW_BYTES = 10  # a log likelihood and a simulated label
 
 
@@ -27,9 +30,12 @@ class Size:
     def of(cls, fit: Fit, draws: int | None, with_rows: bool) -> "Size":
         n_chains, wanted = _wanted(fit, draws)
         n_rows = round(fit.class_weights.sum()) if with_rows else 0
-        parameter_bytes = _PARAMETER_BYTES * n_parameters(fit)
-        per_draw = max(parameter_bytes + _ROW_BYTES * n_rows, 1)
-        fewest = min(wanted, -(-FEWEST_DRAWS // n_chains) * n_chains)
+        parameter_bytes = max(8 * n_parameters(fit), 1)
+        per_draw = parameter_bytes + _ROW_BYTES * n_rows
+        # A very large model gives up draws. Rows do not cause that, since they can be left out.
+        most = max(POSTERIOR_BYTES // parameter_bytes // n_chains, 1) * n_chains
+        usual_fewest = min(wanted, -(-FEWEST_DRAWS // n_chains) * n_chains)
+        fewest = min(usual_fewest, most)
         if fewest * per_draw > MAX_BYTES:
             way_out = "Use fewer features, or ask for fewer with draws=."
             if fewest * parameter_bytes <= MAX_BYTES:
@@ -39,11 +45,24 @@ class Size:
                 f"{fewest * per_draw / 2**30:.2f} GiB, past to_arviz's limit of "
                 f"{MAX_BYTES / 2**30:g} GiB. {way_out}"
             )
-        affordable = max((MAX_BYTES if draws else USUAL_BYTES) // per_draw, fewest)
-        n_draws = min(wanted, affordable) // n_chains * n_chains
-        n_prior_draws = min(draws or _PRIOR_DRAWS, _PRIOR_DRAWS, affordable)
-        used = n_draws * per_draw + max(n_prior_draws - n_draws, 0) * parameter_bytes
-        return cls(n_chains, n_draws, n_prior_draws, MAX_BYTES - used)
+        if fewest < usual_fewest:
+            warnings.warn(
+                f"The model has {n_parameters(fit):,} parameters, so the export has room for only "
+                f"{fewest} draws. summary() and predict_interval() use more.",
+                stacklevel=4,
+            )
+        usual = min(USUAL_BYTES // per_draw, USUAL_WORK // max(n_rows * work_per_row(fit), 1))
+        affordable = max(MAX_BYTES // per_draw if draws else usual, fewest)
+        n_draws = min(wanted, affordable, most) // n_chains * n_chains
+        left = MAX_BYTES - n_draws * per_draw
+        n_prior_draws = min(draws or _PRIOR_DRAWS, _PRIOR_DRAWS, PRIOR_BYTES // parameter_bytes)
+        n_prior_draws = max(min(n_prior_draws, left // parameter_bytes), 1)
+        return cls(n_chains, n_draws, n_prior_draws, left - n_prior_draws * parameter_bytes)
+
+
+def work_per_row(fit: Fit) -> int:
+    """Roughly the multiplications that score one row for every class, under one draw."""
+    return n_parameters(fit) + CLASS_WORK * len(fit.classes)
 
 
 def _wanted(fit: Fit, draws: int | None) -> tuple[int, int]:
