@@ -42,7 +42,7 @@ def rare_combination() -> pd.DataFrame:
     y, unseen = np.repeat(["a", "b"], [100, 400]), combinations[[2]]
     rows = {"truth": (0.01, 100 * 0.01 / (100 * 0.01 + 400 / 8))}
     for inference in ("mle", "map", "exact"):
-        model = gc.JointBayes(inference=inference).fit(X, y)
+        model = gc.NaiveBayes(gc.JointCategorical(2.0), inference=inference).fit(X, y)
         evidence = float(model.explain(unseen)[0, 1, 0])
         rows[inference] = (np.exp(evidence), model.predict_proba(unseen)[0, 0])
     return pd.DataFrame(rows, index=["p(010 | a)", "p(a | 010)"]).T

@@ -27,6 +27,15 @@ def counts(rng, y):
     return rng.poisson(np.array([[1, 2, 4], [3, 2, 1], [2, 5, 2]])[y]).astype(float)
 
 
+def rare_flags(rng, y):
+    """Beside the usual ones, a flag that one class seldom has and one that no class has."""
+    return np.column_stack([flags(rng, y), rng.random(len(y)) < np.where(y, 0.3, 0.005), 0 * y])
+
+
+def rare_counts(rng, y):
+    return np.column_stack([counts(rng, y), rng.poisson(np.where(y, 0.4, 0.005)), 0 * y])
+
+
 def sentences(rng, y):
     words = np.array(["red ", "green ", "blue "])
     return pd.DataFrame(
@@ -47,10 +56,17 @@ FAMILIES = {
     "full stated shared": (gc.MultivariateNormal(STATED, shared=True), measurements),
     "log normal": (gc.LogNormal(), positives),
     "bernoulli": (gc.Bernoulli(), flags),
+    "bernoulli stated": (gc.Bernoulli(2.0), flags),
+    "bernoulli rare": (gc.Bernoulli(), rare_flags),
     "categorical": (gc.Categorical(), categories),
+    "categorical stated": (gc.Categorical(2.0), categories),
     "joint": (gc.JointCategorical(), categories),
+    "joint stated": (gc.JointCategorical(2.0), categories),
     "multinomial": (gc.Multinomial(), counts),
+    "multinomial stated": (gc.Multinomial(1.5), counts),
+    "multinomial rare": (gc.Multinomial(), rare_counts),
     "poisson": (gc.Poisson(), counts),
+    "poisson rare": (gc.Poisson(), rare_counts),
     "poisson stated": (gc.Poisson(gc.GammaPrior(3, 1)), counts),
     "text": (gc.Text(), sentences),
     "text presence": (gc.Text(presence=True), sentences),

@@ -1,6 +1,7 @@
 """A raw table as a matrix: gaps filled and flagged, categories one-hot, words counted."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
@@ -10,6 +11,7 @@ from genclf.data.chunks import Unseen
 from genclf.data.columns import Kind, Levels
 from genclf.data.matrices import by_cell, dense, stored, with_cells
 from genclf.data.scaling import learn_scaling, read_observed, row_chunks
+from genclf.data.splitting import EVERY_SCRIPT, Splitter
 from genclf.data.table import Matrix, Table
 from genclf.data.words import read_words
 
@@ -31,6 +33,7 @@ class Design:
     shift: np.ndarray  # (terms,)
     gain: np.ndarray  # (terms,): 0 for a term that never varied
     is_sparse: bool
+    splitting: str = EVERY_SCRIPT  # the rule by which texts become words
 
     @property
     def width(self) -> int:
@@ -71,9 +74,8 @@ class Design:
         parts = self._numbers(table) if len(self.numbers) else []
         if len(self.categories):
             parts.append(self._one_hot(table, unseen))
-        for column, words in zip(self.texts.tolist(), self.vocabularies, strict=True):
-            places = dict(zip(words, range(len(words)), strict=True))
-            parts.append(read_words(table, column, places).counts)
+        for column, places in zip(self.texts.tolist(), self._word_places, strict=True):
+            parts.append(read_words(table, column, Splitter(self.splitting), places).counts)
         if len(parts) == 1:
             return parts[0]
         if self.is_sparse:
@@ -99,6 +101,10 @@ class Design:
         """A linear map of the standardised terms, as the same map of the encoded ones."""
         weights = np.multiply(weights, self.gain[:, None], order="C")  # (terms, outputs)
         return weights, bias - self.shift @ weights
+
+    @cached_property
+    def _word_places(self) -> list[dict[str, int]]:
+        return [{word: place for place, word in enumerate(words)} for words in self.vocabularies]
 
     def _numbers(self, table: Table) -> list[Matrix]:
         values, missing = read_observed(table, self.numbers)
@@ -137,7 +143,9 @@ def learn_design(table: Table, weights: np.ndarray, declared: dict[int, Kind]) -
     levels = tuple(
         _learn_levels(table, column, column in declared) for column in categories.tolist()
     )
-    vocabularies = tuple(read_words(table, column).vocabulary for column in texts.tolist())
+    vocabularies = tuple(
+        read_words(table, column, Splitter()).vocabulary for column in texts.tolist()
+    )
     scaling = learn_scaling(table, numbers, weights)
     flagged = np.flatnonzero(scaling.has_missing)
 

@@ -10,7 +10,9 @@ import torch
 from torch import Tensor
 from torch import distributions as dist
 
+from genclf.inference import log_basis
 from genclf.inference.target import Target
+from genclf.likelihoods.dirichlet import LOG_BASIS
 from genclf.likelihoods.tracing import (
     Fixed,
     Points,
@@ -57,11 +59,20 @@ class FromVector(Fixed):
         super().__init__(point)
         self.potential, self.parts = potential, potential.split(vector)
         self.log_jacobian: Any = 0.0
+        self.log_densities: dict[str, Tensor] = {}  # of sites in the log basis, Jacobian and all
 
     def _pyro_sample(self, site: dict[str, Any]) -> None:
         if not is_latent(site) or site["value"] is not None:
             return
         name, prior = site["name"], site["fn"]
+        if site["infer"].get(LOG_BASIS) and self.potential.priors:
+            stretched = self.potential.jacobian
+            if name in self.point:
+                value = self.point[name].expand(prior.shape())
+                self.parts[name] = log_basis.coordinates(prior, value, stretched)
+            found = log_basis.value_and_log_density(prior, self.parts[name], stretched)
+            site["value"], self.log_densities[name] = found
+            return
         anchor = self.potential.anchors.get(name)
         transform = anchor.transform(prior) if anchor else unconstraining(prior.support)
         if name in self.point:
@@ -116,7 +127,9 @@ class Potential:
     def __call__(self, vector: Tensor) -> Tensor:
         state, total = self.run(vector)
         for name, site in state.sites.items():
-            if self.priors or name not in self.shapes:
+            if name in state.log_densities:
+                total = total + state.log_densities[name]
+            elif self.priors or name not in self.shapes:
                 total = total + site_log_prob(site).sum()
         return -(total + state.log_jacobian)
 

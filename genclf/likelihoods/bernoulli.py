@@ -1,6 +1,6 @@
 """Independent yes-or-no features."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -14,41 +14,48 @@ from genclf.data.table import Matrix, Table
 from genclf.densities.base import Density
 from genclf.densities.count_sums import Linear
 from genclf.densities.counts import Flags
-from genclf.likelihoods import dirichlet
+from genclf.likelihoods import dirichlet, discrete_leave_out
 from genclf.likelihoods.base import CLASS_AXIS, Axes, Block, Declaration
-from genclf.likelihoods.discrete_prior import TABLE_CONCENTRATION
-from genclf.likelihoods.program import Conjugate, as_classes, require, tensors, with_own_class
+from genclf.likelihoods.discrete_prior import table_prior
+from genclf.likelihoods.program import as_classes, require, tensors, with_own_class
 from genclf.likelihoods.tracing import Points
 from genclf.statistics.sums import Sums
 
 
 @dataclass(frozen=True)
-class BetaFlags(Conjugate):
+class BetaFlags(dirichlet.Poolable):
     yes: np.ndarray  # (classes, features), as is no: the Beta's concentrations
     no: np.ndarray
 
     factorises = True
 
+    @classmethod
+    def pooled(cls, statistics: Sums) -> Self:
+        no, yes = table_prior(statistics.noes_and_yeses()).swapaxes(0, 1)
+        return cls(yes, no, pooled_from=statistics)
+
     def __call__(self) -> Any:
         yes, no = tensors(self.yes, self.no)
         with pyro.plate("class", yes.shape[0], dim=-2), pyro.plate("feature", yes.shape[1], dim=-1):
-            probs = pyro.sample("probs", dist.Beta(yes, no))
+            probs = pyro.sample("probs", dist.Beta(yes, no), infer=self._infer)
         return dist.Bernoulli(logits=probs.logit())
 
     def update(self, statistics: Sums) -> Self:
         noes = np.maximum(statistics.count - statistics.total, 0.0)
-        return replace(self, yes=self.yes + statistics.total, no=self.no + noes)
+        return self._updated(statistics, yes=self.yes + statistics.total, no=self.no + noes)
 
     def without_prior(self) -> Self:
-        return replace(self, yes=np.ones_like(self.yes), no=np.ones_like(self.no))
+        return type(self)(np.ones_like(self.yes), np.ones_like(self.no))
 
     def mode(self) -> Points:
-        whole = self.yes + self.no - 2
+        yes, no = (self._weights(side, at_mode=True) for side in (self.yes, self.no))
+        whole = yes + no
         require(whole > 0, *dirichlet.NOTHING_OBSERVED)
-        return {"probs": np.minimum((self.yes - 1) / whole, 1.0)[None]}
+        return {"probs": (yes / whole)[None]}
 
     def check_interior(self) -> None:
-        require((self.yes > 1) & (self.no > 1), *dirichlet.ON_THE_BOUNDARY)
+        if not self.is_pooled:
+            require((self.yes > 1) & (self.no > 1), *dirichlet.ON_THE_BOUNDARY)
 
     def density(self, points: Points) -> Density:
         return Flags(as_classes(points["probs"]))
@@ -57,6 +64,8 @@ class BetaFlags(Conjugate):
         return Flags(self.yes / (self.yes + self.no))
 
     def leave_out(self, values: Matrix, codes: np.ndarray, at_mode: bool) -> np.ndarray:
+        if self.is_pooled:
+            return discrete_leave_out.of_flags(self.pooled_from, values, codes)
         yes, no = (dirichlet.pseudo_counts(side, at_mode) for side in (self.yes, self.no))
         without = Linear(*(dirichlet.log_share_without_one(side, yes + no) for side in (no, yes)))
         own = without(*split_missing(values))[np.arange(len(codes)), codes]
@@ -67,13 +76,14 @@ class Bernoulli(dirichlet.Smoothed):
     """Independent features that are 0 or 1, dense or sparse.
 
     Args:
-        concentration: Of the symmetric Beta prior.
+        concentration: Of a symmetric Beta prior. The default centres on each feature's frequency
+            over all classes, and ignores a feature that never varied.
         binarize: Whether to read any positive value as 1, and the rest as 0.
     """
 
     kind = "boolean"
 
-    def __init__(self, concentration: float = TABLE_CONCENTRATION, binarize: bool = False) -> None:
+    def __init__(self, concentration: float | None = None, binarize: bool = False) -> None:
         self.concentration = concentration
         self.binarize = binarize
 
@@ -92,6 +102,11 @@ class Bernoulli(dirichlet.Smoothed):
         return Sums.of(cells, labels)
 
     def bind(self, declaration: Declaration, statistics: Sums) -> Block:
+        if self.concentration is None:
+            ever_false, ever_true = statistics.outcomes
+            constants = np.where(ever_false | ever_true, ever_true, np.nan)
+            varies = ever_false & ever_true
+            return Block.of_varying(declaration, statistics, varies, BetaFlags.pooled, constants)
         concentration = np.broadcast_to(float(self.concentration), statistics.total.shape)
         return Block(declaration, BetaFlags(concentration, concentration), statistics)
 

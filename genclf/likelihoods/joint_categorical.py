@@ -1,6 +1,6 @@
 """One table over all combinations of categorical features."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import product
 from typing import Any, Self
 
@@ -11,44 +11,45 @@ import pyro.distributions as dist
 from genclf.data.cells import Coded
 from genclf.data.labels import Labels
 from genclf.densities.base import Density
-from genclf.densities.tables import JointLookup
+from genclf.densities.tables import JointLookup, as_codes
 from genclf.distributions.joint_table import JointTable, patterns
-from genclf.likelihoods import dirichlet
+from genclf.likelihoods import dirichlet, discrete_leave_out
 from genclf.likelihoods.base import CLASS_AXIS, Axes, Block, Declaration
-from genclf.likelihoods.program import Conjugate, as_classes, tensors, with_own_class
+from genclf.likelihoods.discrete_prior import table_prior
+from genclf.likelihoods.program import as_classes, tensors, with_own_class
 from genclf.likelihoods.tracing import Points
 from genclf.statistics.base import ratio
 from genclf.statistics.tallies import Combinations, check_joint_size
 
+_PRIOR_EM_STEPS = 20  # a fixed number keeps the prior a smooth function of the counts
+
 
 @dataclass(frozen=True)
-class DirichletJoint(Conjugate):
+class DirichletJoint(dirichlet.Poolable):
     concentration: np.ndarray  # (classes, combinations)
     sizes: tuple[int, ...]  # each feature's number of levels
 
     factorises = False
 
+    @classmethod
+    def pooled(cls, statistics: Combinations, sizes: tuple[int, ...]) -> Self:
+        counts = np.ones((statistics.n_classes, np.prod(sizes)))
+        for _ in range(_PRIOR_EM_STEPS if statistics.has_gaps else 1):
+            counts = _expected_counts(statistics, sizes, counts)
+        return cls(table_prior(counts), sizes, pooled_from=counts)
+
     def __call__(self) -> Any:
         (concentration,) = tensors(self.concentration)
         with pyro.plate("class", len(concentration), dim=-1):
-            probs = pyro.sample("probs", dist.Dirichlet(concentration))
+            probs = pyro.sample("probs", dist.Dirichlet(concentration), infer=self._infer)
         return JointTable(probs, self.sizes)
 
     def update(self, statistics: Combinations) -> Self:
         return self._plus_expected(statistics, np.ones_like(self.concentration))
 
     def _plus_expected(self, statistics: Combinations, probs: np.ndarray) -> Self:
-        """Each row is shared among the cells that agree with it, in proportion to `probs`."""
-        labels, shaped = statistics.cells.labels, probs.reshape(len(probs), *self.sizes)
-        share = np.zeros_like(shaped)
-        for rows, axes, cells in patterns(self.sizes, statistics.cells.values):
-            if len(axes) == len(self.sizes):
-                continue  # a row with nothing observed
-            marginal = shaped.sum(axis=tuple(axes), keepdims=True)
-            places = labels.codes[rows] * marginal[0].size + cells
-            counts = np.bincount(places, labels.row_weights[rows], marginal.size)
-            share += ratio(counts.reshape(marginal.shape), marginal)
-        return replace(self, concentration=self.concentration + probs * share.reshape(probs.shape))
+        counts = _expected_counts(statistics, self.sizes, probs)
+        return self._updated(counts, concentration=self.concentration + counts)
 
     def em_step(self, statistics: Combinations, posterior: Self | None) -> tuple[Self, float]:
         if posterior is None:
@@ -58,16 +59,17 @@ class DirichletJoint(Conjugate):
         return updated, float(np.abs(updated.concentration / posterior.concentration - 1).max())
 
     def without_prior(self) -> Self:
-        return replace(self, concentration=np.ones_like(self.concentration))
+        return type(self)(np.ones_like(self.concentration), self.sizes)
 
     def _probs(self, at_mode: bool) -> np.ndarray:
-        return dirichlet.normalised(dirichlet.pseudo_counts(self.concentration, at_mode))
+        return dirichlet.normalised(self._weights(self.concentration, at_mode))
 
     def mode(self) -> Points:
         return {"probs": self._probs(at_mode=True)[None]}
 
     def check_interior(self) -> None:
-        dirichlet.check_interior(self.concentration)
+        if not self.is_pooled:
+            dirichlet.check_interior(self.concentration)
 
     def density(self, points: Points) -> Density:
         return JointLookup(as_classes(points["probs"]), self.sizes)
@@ -76,19 +78,41 @@ class DirichletJoint(Conjugate):
         return JointLookup(self._probs(at_mode=False), self.sizes)
 
     def leave_out(self, values: np.ndarray, codes: np.ndarray, at_mode: bool) -> np.ndarray:
-        weights = dirichlet.pseudo_counts(self.concentration, at_mode)
+        weights = self._weights(self.concentration, at_mode)
         by_class = JointLookup(weights, self.sizes).probability(values)
         agreeing = by_class[np.arange(len(codes)), codes]
         own = dirichlet.log_share_without_one(agreeing, weights.sum(axis=1)[codes])
         evidence = JointLookup(self._probs(at_mode), self.sizes).log_prob(values)
-        return with_own_class(evidence, codes, own)
+        evidence = with_own_class(evidence, codes, own)
+        if self.is_pooled:  # a complete row is in one cell, so it can leave the prior too
+            whole = ~np.isnan(values).any(axis=1)
+            cells = np.ravel_multi_index(tuple(as_codes(values[whole]).T), self.sizes)
+            evidence[whole] = discrete_leave_out.of_levels(self.pooled_from, cells, codes[whole])
+        return evidence
+
+
+def _expected_counts(
+    statistics: Combinations, sizes: tuple[int, ...], probs: np.ndarray
+) -> np.ndarray:
+    """Each row is shared among the cells that agree with it, in proportion to `probs`."""
+    labels, shaped = statistics.cells.labels, probs.reshape(len(probs), *sizes)
+    share = np.zeros_like(shaped)
+    for rows, axes, cells in patterns(sizes, statistics.cells.values):
+        if len(axes) == len(sizes):
+            continue  # a row with nothing observed
+        marginal = shaped.sum(axis=tuple(axes), keepdims=True)
+        places = labels.codes[rows] * marginal[0].size + cells
+        counts = np.bincount(places, labels.row_weights[rows], marginal.size)
+        share += ratio(counts.reshape(marginal.shape), marginal)
+    return probs * share.reshape(probs.shape)
 
 
 class JointCategorical(dirichlet.Smoothed):
     """Categorical features with one probability for every combination of their levels.
 
     Args:
-        concentration: Of the Dirichlet prior over the combinations.
+        concentration: Of a symmetric Dirichlet prior over the combinations. The default centres
+            on their frequencies over all classes.
     """
 
     kind = "category"
@@ -103,6 +127,8 @@ class JointCategorical(dirichlet.Smoothed):
     def _program(self, statistics: Combinations) -> DirichletJoint:
         n_classes, sizes = statistics.cells.labels.n_classes, tuple(map(len, statistics.levels))
         check_joint_size(n_classes, statistics.levels)
+        if self.concentration is None:
+            return DirichletJoint.pooled(statistics, sizes)
         concentration = np.full((n_classes, np.prod(sizes)), float(self.concentration))
         return DirichletJoint(concentration, sizes)
 

@@ -1,6 +1,6 @@
 """Counts that share out each row's total, such as the words of a document."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -17,38 +17,43 @@ from genclf.data.table import Matrix, Table
 from genclf.densities.base import Density
 from genclf.densities.count_sums import total_log_factorial
 from genclf.densities.counts import DirichletMultinomials, Multinomials
-from genclf.likelihoods import dirichlet
+from genclf.likelihoods import dirichlet, discrete_leave_out
 from genclf.likelihoods.base import CLASS_AXIS, Axes, Block, Declaration
-from genclf.likelihoods.discrete_prior import count_prior
-from genclf.likelihoods.program import Conjugate, as_classes, tensors, with_own_class
+from genclf.likelihoods.discrete_prior import table_prior
+from genclf.likelihoods.program import as_classes, tensors, with_own_class
 from genclf.likelihoods.tracing import Points
 from genclf.statistics.sums import Sums
 
 
 @dataclass(frozen=True)
-class DirichletShares(Conjugate):
+class DirichletShares(dirichlet.Poolable):
     concentration: np.ndarray  # (classes, features)
 
     factorises = False
 
+    @classmethod
+    def pooled(cls, statistics: Sums) -> Self:
+        return cls(table_prior(statistics.total), pooled_from=statistics.total)
+
     def __call__(self) -> Any:
         (concentration,) = tensors(self.concentration)
         with pyro.plate("class", len(concentration), dim=-1):
-            probs = pyro.sample("probs", dist.Dirichlet(concentration))
+            probs = pyro.sample("probs", dist.Dirichlet(concentration), infer=self._infer)
         return dist.Multinomial(logits=probs.log(), validate_args=False)  # for any total
 
     def update(self, statistics: Sums) -> Self:
-        return replace(self, concentration=self.concentration + statistics.total)
+        return self._updated(statistics.total, concentration=self.concentration + statistics.total)
 
     def without_prior(self) -> Self:
-        return replace(self, concentration=np.ones_like(self.concentration))
+        return type(self)(np.ones_like(self.concentration))
 
     def mode(self) -> Points:
-        probs = dirichlet.normalised(dirichlet.pseudo_counts(self.concentration, at_mode=True))
+        probs = dirichlet.normalised(self._weights(self.concentration, at_mode=True))
         return {"probs": probs[None]}
 
     def check_interior(self) -> None:
-        dirichlet.check_interior(self.concentration)
+        if not self.is_pooled:
+            dirichlet.check_interior(self.concentration)
 
     def density(self, points: Points) -> Density:
         return Multinomials(as_classes(points["probs"]))
@@ -57,6 +62,8 @@ class DirichletShares(Conjugate):
         return DirichletMultinomials(self.concentration)
 
     def leave_out(self, values: Matrix, codes: np.ndarray, at_mode: bool) -> np.ndarray:
+        if self.is_pooled:
+            return discrete_leave_out.of_shares(self.pooled_from, values, codes, at_mode)
         weights = dirichlet.pseudo_counts(self.concentration, at_mode)
         filled, missing = split_missing(values)
         cells, lengths = sparse.coo_array(filled), row_sums(filled)[:, 0]
@@ -77,16 +84,9 @@ class Multinomial(dirichlet.Smoothed):
     """Counts given their row's total, dense or sparse. Fractions such as tf-idf are accepted.
 
     Args:
-        concentration: Of the Dirichlet prior over the features. The default is a little over
-            1, and more for features that are common in all classes together.
+        concentration: Of a symmetric Dirichlet prior over the features. The default centres on
+            their shares over all classes, and ignores a feature that was always 0.
     """
-
-    def __init__(self, concentration: Any = None) -> None:
-        self.concentration = concentration
-
-    @property
-    def has_data_scaled_prior(self) -> bool:
-        return self.concentration is None
 
     def numbers(self, table: Table, columns: np.ndarray) -> Matrix:
         values = read_numbers(table, columns)
@@ -102,9 +102,10 @@ class Multinomial(dirichlet.Smoothed):
         return Sums(labels.counts[:, None], labels.totals(counts), float(log_base))
 
     def bind(self, declaration: Declaration, statistics: Sums) -> Block:
-        stated = self.concentration
-        prior = count_prior(statistics.total) if stated is None else float(stated)
-        concentration = np.broadcast_to(prior, statistics.total.shape)
+        if self.concentration is None:
+            used, zeros = statistics.ever_positive, np.broadcast_to(0.0, len(declaration.columns))
+            return Block.of_varying(declaration, statistics, used, DirichletShares.pooled, zeros)
+        concentration = np.broadcast_to(float(self.concentration), statistics.total.shape)
         return Block(declaration, DirichletShares(concentration), statistics)
 
     def axes(self, block: Block) -> Axes:

@@ -1,6 +1,6 @@
 """Independent counts."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -16,11 +16,13 @@ from genclf.data.table import Matrix, Table
 from genclf.densities.base import Density
 from genclf.densities.count_sums import total_log_factorial
 from genclf.densities.counts import NegativeBinomials, Rates, log_negative_binomial
+from genclf.likelihoods import discrete_leave_out
 from genclf.likelihoods.base import CLASS_AXIS, Axes, Block, Declaration, Likelihood
+from genclf.likelihoods.dirichlet import Poolable
+from genclf.likelihoods.discrete_prior import rate_prior
 from genclf.likelihoods.priors import GammaPrior, per_feature
 from genclf.likelihoods.program import (
     USE_A_PRIOR,
-    Conjugate,
     as_classes,
     require,
     tensors,
@@ -31,31 +33,38 @@ from genclf.statistics.sums import Sums
 
 
 @dataclass(frozen=True)
-class GammaRates(Conjugate):
+class GammaRates(Poolable):
     shape: np.ndarray  # (classes, features), as is rate
     rate: np.ndarray
 
     factorises = True
 
+    @classmethod
+    def pooled(cls, statistics: Sums) -> Self:
+        shape, rate = rate_prior(statistics.count, statistics.total)
+        return cls(shape, np.broadcast_to(rate, shape.shape), pooled_from=statistics)
+
     def __call__(self) -> Any:
         shape, rate = tensors(self.shape, self.rate)
         n_classes, n_features = shape.shape
         with pyro.plate("class", n_classes, dim=-2), pyro.plate("feature", n_features, dim=-1):
-            mean_count = pyro.sample("rate", dist.Gamma(shape, rate))
+            mean_count = pyro.sample("rate", dist.Gamma(shape, rate), infer=self._infer)
         return dist.Poisson(mean_count)
 
     def update(self, statistics: Sums) -> Self:
         rate = self.rate + statistics.count
         require(rate > 0, "no cell is observed", USE_A_PRIOR)
-        return replace(self, shape=self.shape + statistics.total, rate=rate)
+        return self._updated(statistics, shape=self.shape + statistics.total, rate=rate)
 
     def without_prior(self) -> Self:
-        return replace(self, shape=np.ones_like(self.shape), rate=np.zeros_like(self.rate))
+        return type(self)(np.ones_like(self.shape), np.zeros_like(self.rate))
 
     def mode(self) -> Points:
-        return {"rate": ((self.shape - 1) / self.rate)[None]}
+        return {"rate": (self._weights(self.shape, at_mode=True) / self.rate)[None]}
 
     def check_interior(self) -> None:
+        if self.is_pooled:
+            return
         remedy = "Use a prior shape above 1, or inference='exact'."
         require(self.shape > 1, "the MAP is on the boundary, with a rate of zero", remedy)
 
@@ -66,6 +75,8 @@ class GammaRates(Conjugate):
         return NegativeBinomials(self.shape, self.rate)
 
     def leave_out(self, values: Matrix, codes: np.ndarray, at_mode: bool) -> np.ndarray:
+        if self.is_pooled:
+            return discrete_leave_out.of_rates(self.pooled_from, values, codes, at_mode)
         require(self.rate > 1, "one row cannot be left out", USE_A_PRIOR)
 
         def log_term(count: Any, shape: np.ndarray, rate: np.ndarray) -> np.ndarray:
@@ -92,7 +103,8 @@ class Poisson(Likelihood):
     """Independent whole counts, dense or sparse.
 
     Args:
-        prior: A `GammaPrior`. The default has shape 2 and its mode at the feature's mean count.
+        prior: A `GammaPrior`. The default centres on each feature's mean count over all
+            classes, and ignores a feature that was always 0.
     """
 
     def __init__(self, prior: GammaPrior | None = None) -> None:
@@ -115,13 +127,12 @@ class Poisson(Likelihood):
 
     def bind(self, declaration: Declaration, statistics: Sums) -> Block:
         size = statistics.total.shape
-        if isinstance(self.prior, GammaPrior):
-            shape, rate = (per_feature(self.prior, field, size[1]) for field in ("shape", "rate"))
-        elif self.prior is None:
-            shape = np.array(2.0)
-            rate = (statistics.count.sum(axis=0) + 1) / (statistics.total.sum(axis=0) + 1)
-        else:
+        if self.prior is None:
+            used, zeros = statistics.ever_positive, np.broadcast_to(0.0, size[1])
+            return Block.of_varying(declaration, statistics, used, GammaRates.pooled, zeros)
+        if not isinstance(self.prior, GammaPrior):
             raise ValueError(f"Poisson's prior must be None or a GammaPrior, not {self.prior!r}.")
+        shape, rate = (per_feature(self.prior, field, size[1]) for field in ("shape", "rate"))
         program = GammaRates(np.broadcast_to(shape, size), np.broadcast_to(rate, size))
         return Block(declaration, program, statistics)
 

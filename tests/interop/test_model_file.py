@@ -91,7 +91,7 @@ def test_every_conjugate_likelihood_with_stated_priors(reloaded):
         ("visits", gc.Poisson(gc.GammaPrior(2.0, 1.0)), [4]),
         ("calls", gc.Bernoulli(3.0, binarize=True), np.array(["calls"])),
         ("joint", gc.JointCategorical(1.5), ("flag", "colour")),
-        ("idle", gc.Categorical(), ["only"]),
+        ("idle", gc.Categorical(2.0), ["only"]),
     ]
     label_prior = {"x": 0.5, "y": 0.25, "z": 0.25}
     model = gc.GenerativeClassifier(features, label_prior=label_prior, random_state=1).fit(X, y)

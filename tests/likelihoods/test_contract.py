@@ -11,6 +11,7 @@ from scipy.special import logsumexp
 from torch.distributions import biject_to
 
 from genclf.likelihoods.collapse import log_likelihood
+from genclf.likelihoods.dirichlet import LOG_BASIS
 from genclf.likelihoods.tracing import Prefixed, latent_sites
 from genclf.model import run
 from tests.families import FAMILIES, classifier, dataset, rows
@@ -31,7 +32,7 @@ def traced(model, point, *args):
 
 def training_data(family, missing):
     # Multinomial skips a missing count at fit, where its model would condition on the others.
-    return dataset(family, missing=0.0 if family == "multinomial" else missing)
+    return dataset(family, missing=0.0 if "multinomial" in family else missing)
 
 
 @with_and_without_gaps
@@ -60,7 +61,7 @@ def test_log_joint_minus_closed_form_posterior_is_constant(family):
         joint = traced(fitted.model_, point, fitted.encode(X), torch.tensor(y)).log_prob_sum()
         gaps.append(float(joint - traced(posterior, point).log_prob_sum()))
     assert np.ptp(gaps) < 1e-8
-    if "stated" in family or family in ("bernoulli", "categorical", "joint"):
+    if "stated" in family:
         assert fitted.log_marginal_likelihood() == pytest.approx(gaps[0], abs=1e-8)
 
 
@@ -76,6 +77,9 @@ def test_gradient_vanishes_at_the_map(family, missing):
     }
     moved = {name: transforms[name](value) for name, value in free.items()}
     log_joint = traced(fitted.model_, moved, *arguments).log_prob_sum()
+    for name in point:
+        if sites[name]["infer"].get(LOG_BASIS):
+            log_joint += transforms[name].log_abs_det_jacobian(free[name], moved[name]).sum()
     assert (
         max(float(g.abs().max()) for g in torch.autograd.grad(log_joint, [*free.values()])) < 1e-5
     )

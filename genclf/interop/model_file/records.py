@@ -4,6 +4,8 @@ The names and fields here are format version 1. If a class changes, its entry mu
 and reading these.
 """
 
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import narwhals as nw
@@ -11,6 +13,7 @@ import narwhals as nw
 from genclf.data.design import Design
 from genclf.data.labels import Labels
 from genclf.data.schema import Schema
+from genclf.data.splitting import TWO_OR_MORE_CHARACTERS
 from genclf.inference.contract import Layout
 from genclf.inference.settings import MAP, NUTS, SVI, Plan
 from genclf.inference.target import Outcome
@@ -35,8 +38,9 @@ from genclf.statistics.moments import Moments
 from genclf.statistics.rows import Rows
 from genclf.statistics.scatter import Scatter
 from genclf.statistics.summary import Summary
-from genclf.statistics.sums import Sums, WordSums
+from genclf.statistics.sums import Sums
 from genclf.statistics.tallies import Combinations, Tally
+from genclf.statistics.word_sums import WordSums
 
 _CONTAINERS = {"numpy", "sparse", *(library.value for library in nw.Implementation)}
 
@@ -57,6 +61,24 @@ def _row_fields(rows: Rows) -> dict[str, Any]:
     }
 
 
+def _text(splitting: str = TWO_OR_MORE_CHARACTERS, **settings: Any) -> Text:
+    text = Text(**settings)
+    text.splitting = splitting
+    return text
+
+
+def _word_fields(words: WordSums) -> dict[str, Any]:
+    return {"vocabulary": words.merged.vocabulary, "sums": words.merged.sums}
+
+
+_TEXT = record("Text", Text, "presence concentration ngram_range splitting")
+_TERMS = record(
+    "terms",
+    Design,
+    "kinds numbers fill flagged categories levels texts vocabularies shift gain is_sparse "
+    "splitting",
+)
+
 # Spelled as users write them.
 _SETTINGS = (
     record("Normal", Normal, "prior shared"),
@@ -67,7 +89,7 @@ _SETTINGS = (
     record("JointCategorical", JointCategorical, "concentration"),
     record("Multinomial", Multinomial, "concentration"),
     record("Poisson", Poisson, "prior"),
-    record("Text", Text, "presence concentration"),
+    replace(_TEXT, build=_text),
     record("StudentT", StudentT, "df"),
     record("GaussianMixture", GaussianMixture, "n_components"),
     record("PyroLikelihood", PyroLikelihood, "fn"),
@@ -82,8 +104,8 @@ _STATISTICS = (
     record("summary", Summary, "classes class_rows class_weights statistics"),
     record("moments", Moments, "count mean scatter"),
     record("scatter", Scatter, "count mean scatter pooled incomplete"),
-    record("sums", Sums, "count total log_base"),
-    record("word_sums", WordSums, "vocabulary sums"),
+    record("sums", Sums, "count total log_base other_outcomes"),
+    Form("word_sums", WordSums, _word_fields, WordSums),
     record("tally", Tally, "levels counts"),
     record("combinations", Combinations, "levels cells"),
     Form("rows", Rows, _row_fields, lambda values, **labels: Rows(values, Labels(**labels))),
@@ -97,11 +119,11 @@ _PRIORS = (
     record("normal_inverse_gamma", NormalInverseGamma, _GAUSSIAN),
     record("log_normal_inverse_gamma", LogNormalInverseGamma, _GAUSSIAN),
     record("normal_inverse_wishart", NormalInverseWishart, _GAUSSIAN),
-    record("beta_bernoulli", BetaFlags, "yes no"),
-    record("dirichlet_categorical", DirichletTables, "sites concentrations"),
-    record("dirichlet_joint", DirichletJoint, "concentration sizes"),
-    record("dirichlet_multinomial", DirichletShares, "concentration"),
-    record("gamma_poisson", GammaRates, "shape rate"),
+    record("beta_bernoulli", BetaFlags, "yes no pooled_from"),
+    record("dirichlet_categorical", DirichletTables, "sites concentrations pooled_from"),
+    record("dirichlet_joint", DirichletJoint, "concentration sizes pooled_from"),
+    record("dirichlet_multinomial", DirichletShares, "concentration pooled_from"),
+    record("gamma_poisson", GammaRates, "shape rate pooled_from"),
     record("student_t_prior", HeavyTails, "prior df"),
     record("mixture_prior", Clusters, "class_mean class_covariance n_components typical"),
     record("user_prior", UserProgram, "fn n_classes n_features"),
@@ -112,11 +134,7 @@ _FITS = (
     record("inference", Plan, "name closed_forms engine"),
     record("run", Outcome, "points n_chains sample_stats diagnostics problems"),
     record("row_plate", Layout, "row_sites row_dim depth has_mixture"),
-    record(
-        "terms",
-        Design,
-        "kinds numbers fill flagged categories levels texts vocabularies shift gain is_sparse",
-    ),
+    replace(_TERMS, build=partial(Design, splitting=TWO_OR_MORE_CHARACTERS)),
 )
 
 RECORDS = (*_SETTINGS, *_STATISTICS, *_PRIORS, *_FITS)
