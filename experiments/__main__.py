@@ -12,6 +12,7 @@ NAMES = (
     "defaults",
     "discrete_defaults",
     "calibration",
+    "coverage",
     "loo_prior",
 )
 

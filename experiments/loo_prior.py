@@ -12,6 +12,7 @@ from genclf.analysis import subtraction
 
 MODELS = (gc.NaiveBayes, gc.LDA, gc.QDA)
 SHAPES = [(30, 100), (100, 100), (300, 100), (300, 25)]
+NO_REBUILDS = {"_MOST_REBUILDS": 0, "_SMALL_CLASS": 0, "_ROWS_PER_FEATURE": 0, "_SWAY": np.inf}
 
 
 def log_losses(kind: type, n_rows: int, width: int, seed: int) -> pd.DataFrame:
@@ -19,7 +20,7 @@ def log_losses(kind: type, n_rows: int, width: int, seed: int) -> pd.DataFrame:
     model = kind().fit(X, y)
     refits = cross_val_predict(model, X, y, cv=LeaveOneOut(), method="predict_log_proba")
     # No setting holds the prior fixed, so this one experiment reaches inside.
-    with patch.multiple(subtraction, _FEW_ROWS=0, _SMALL_CLASS=0, _ROWS_PER_FEATURE=0):
+    with patch.multiple(subtraction, **NO_REBUILDS):
         held = gc.loo(model, X, y).log_loss
     scores = {
         "refits": -refits[np.arange(n_rows), y].mean(),

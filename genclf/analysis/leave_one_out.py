@@ -35,7 +35,7 @@ class LooResult:
     Attributes:
         proba: (rows, classes), in the order of `classes`.
         log_score: Each row's log probability of its own label; NaN for a class's only row.
-        method: "exact", "approximate" (missing cells in a joint block), "psis" or "refits".
+        method: "exact" (every row as a refit without it), "approximate", "psis" or "refits".
         pareto_k: For a sampled fit, each row's Pareto shape before any refit. Else None.
         refitted: The rows that were scored by fitting again without them.
         error: The share of rows whose most probable class is wrong.
@@ -185,11 +185,13 @@ def _without_refits(
     closed = [each for each in fit.estimates if not isinstance(each.density, DrawAverage)]
     if not all(isinstance(each.block.program, Conjugate) for each in closed):
         return refits
+    is_exact = True
     for estimate in closed:
-        log_joint += by_subtraction(fit, estimate, table, codes)
+        evidence, equals_refits = by_subtraction(fit, estimate, table, codes)
+        log_joint, is_exact = log_joint + evidence, is_exact and equals_refits
     if not sampled:
-        gaps = any(each.block.statistics.has_gaps for each in closed)
-        return "approximate" if gaps else "exact", log_joint, None, np.zeros(len(table), dtype=bool)
+        method = "exact" if is_exact else "approximate"
+        return method, log_joint, None, np.zeros(len(table), dtype=bool)
     shape = np.full(len(table), -np.inf)
     for estimate in sampled:
         evidence, block_shape = block_by_importance(fit, estimate, table, codes)

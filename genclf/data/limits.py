@@ -6,7 +6,6 @@ MAX_COVARIANCE_WIDTH = 10_000
 MAX_COVARIANCE_CELLS = 2**28  # covariances x width x width
 MAX_JOINT_CELLS = 2**25  # classes x combinations
 MAX_TABLE_CELLS = 2**28  # classes x features, words or categories
-MAX_KEPT_INCOMPLETE_CELLS = 20_000  # of missingness patterns, which `fit` keeps for `partial_fit`
 
 
 def check_table_size(n_classes: int, width: int) -> None:

@@ -33,6 +33,7 @@ from genclf.estimators.declarations import Feature, check_batch_types, declare, 
 from genclf.estimators.learned import Learned
 from genclf.estimators.probabilistic import ProbabilisticClassifier
 from genclf.inference.block_fit import BlockFit
+from genclf.inference.forgetting import BETWEEN_BATCHES
 from genclf.inference.semi_supervised import Unlabeled
 from genclf.inference.settings import Inference, Plan
 from genclf.likelihoods.label import LabelPrior, checked_label_prior
@@ -101,7 +102,7 @@ class BlockLearner(ProbabilisticClassifier):
         table, partitions = as_table(example), dask.Partitions(X, y, sample_weight)
         learned = self._begin(table, example, labels, partitions.n_classes)
         learned.check_streams()
-        learned.summary = partitions.summarise(learned.declarations)
+        learned.summary = partitions.summarise(learned.forgetter)
         return self._finish(learned, self._declared_categorical(table, example), partitions.row_of)
 
     def fit_batches(self, batches: Iterable[tuple[Any, ...]]) -> Self:
@@ -127,7 +128,7 @@ class BlockLearner(ProbabilisticClassifier):
                     check_batch_types(learned.declarations, summary, table, declared)
                     yield summary
 
-        summary = add_all(summaries())
+        summary = add_all(summaries(), learned.forgetter.bounded)
         self._refuse_marks(summary.classes)
         learned.summary = summary.as_counts(n_weighted)
         return self._finish(learned, declared, strays.locate)
@@ -151,12 +152,12 @@ class BlockLearner(ProbabilisticClassifier):
         if classes is not None:
             listed = read_labels(as_label_column(classes), range(len(classes)))[1]
         if self.__sklearn_is_fitted__():
-            learned = replace(self._learned, solved=None, **self._settings())
+            learned = replace(self._learned, solved=None, imputation=None, **self._settings())
             if learned.summary is None:
+                learned.check_streams()
                 raise ValueError(
-                    "This fit needed all its rows, and has not kept them, so none can be added. "
-                    "Use fit on all the rows or, if missing cells are the cause, use "
-                    "partial_fit throughout."
+                    "This model was saved in format 1 without its statistics, so no rows can be "
+                    "added. Use fit on all the rows."
                 )
         else:
             learned = self._begin(
@@ -183,10 +184,11 @@ class BlockLearner(ProbabilisticClassifier):
         check_some_weight(summary.class_weights.sum())
         if classes is None:
             check_is_classes(summary.classes, summary.class_rows, whole_table=False)
+        learned.summary = learned.forgetter.bounded(learned.summary, BETWEEN_BATCHES)
         if not learned.can_wait:
             learned.solve()
         elif not earlier or earlier.layout != summary.layout:
-            learned.bind()  # what it refuses, no later batch could mend
+            learned.check_binds()  # what it refuses, no later batch could mend
         return self._keep(learned, learned.summary.classes)
 
     def _read(
@@ -238,7 +240,7 @@ class BlockLearner(ProbabilisticClassifier):
             with naming_the_row(locate):
                 check_is_categorical(levels, n_rows, name)
         learned.solve(unlabeled)
-        learned.forget_rows()
+        learned.forget_rows(unlabeled)
         return self._keep(learned, summary.classes)
 
     def _keep(self, learned: Learned, classes: Levels) -> Self:

@@ -67,10 +67,7 @@ def with_current_settings(
         return learned
     sources = [_source(declaration, earlier) for declaration in current]
     current = tuple(_as_read_by(earlier[at], new) for at, new in zip(sources, current, strict=True))
-    statistics = tuple(summary.statistics[source] for source in sources)
-    changed = replace(
-        learned, declarations=current, summary=replace(summary, statistics=statistics)
-    )
+    changed = replace(learned, declarations=current, summary=summary.of_blocks(sources))
     changed.bind()  # refuses a prior that does not suit the columns, before anything is kept
     return changed
 

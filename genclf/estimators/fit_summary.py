@@ -22,7 +22,8 @@ _METHODS = {
     "mle": "maximum likelihood",
     "map": "MAP",
     "exact": "exact posterior",
-    "approximate": "approximate posterior, by EM; 'nuts' samples the true one",
+    "augmented": "posterior sampled by data augmentation",
+    "approximate": "approximate posterior, from EM's expected statistics",
     "svi": "approximate posterior by SVI",
     "nuts": "posterior sampled by NUTS",
 }

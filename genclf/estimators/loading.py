@@ -13,6 +13,7 @@ from genclf.estimators.saving import CLASSIFIERS, with_columns
 from genclf.interop.model_file.codec import Decoder
 from genclf.interop.model_file.container import FilePath, damaged, read_file
 from genclf.interop.model_file.fits import Section, read_block_fit, read_declaration, read_row_fit
+from genclf.interop.model_file.format_1 import recovered_summary
 from genclf.interop.model_file.functions import FunctionError, Functions, match_functions
 
 
@@ -62,6 +63,8 @@ def _learned(section: Section, schema: Schema) -> Learned:
     declarations = tuple(read_declaration(each, schema, n_classes) for each in section["declared"])
     settings = section["label_prior"], section["inference"], section["seed"]
     fit = solved and read_block_fit(solved, declarations, *settings)
+    if summary is None and fit:
+        summary = recovered_summary(fit, declarations)
     return Learned(schema, declarations, summary, section["label_dtype"], *settings, fit)
 
 

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from genclf.data.matrices import dense
 from genclf.data.rebuild import as_sparse_table, as_training_table, decode_categories, decode_words
@@ -33,6 +34,12 @@ def simulated_table(
 def _with_constants(block: Block, values: Any) -> Any:
     if block.used is None:
         return values
+    if block.declaration.schema.container == "sparse":  # most hashed columns are always 0
+        others = np.array(block.constants)
+        others[block.used] = 0
+        cells, shape = sparse.coo_array(values), (values.shape[0], len(others))
+        varying = sparse.csr_array((cells.data, (cells.row, block.used[cells.col])), shape)
+        return varying + sparse.csr_array(np.ones((shape[0], 1))) @ sparse.csr_array(others[None])
     whole = np.tile(block.constants, (values.shape[0], 1))
     whole[:, block.used] = dense(values)
     return whole

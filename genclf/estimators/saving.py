@@ -72,10 +72,8 @@ def _fit_section(classifier: Classifier, slots: Slots) -> Section:
 
 
 def _learned_section(learned: Learned) -> Section:
-    try:
-        fit = learned.fit  # solving now settles the prior, so that a later default cannot
-    except ValueError:
-        fit = None  # more batches may yet make it possible
+    learned.prepare_to_leave_memory()
+    fit = learned.solved
     n_classes = len(fit.classes if fit else learned.summary.seen_classes if learned.summary else ())
     return {
         "declared": tuple(declaration_section(d, fit, n_classes) for d in learned.declarations),

@@ -1,9 +1,8 @@
-"""The fit of a model made of blocks: closed forms where they exist, an engine for the rest."""
+"""The fit of a model made of blocks."""
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
-from itertools import compress
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -11,20 +10,16 @@ import torch
 
 from genclf.data.chunks import Scorer, Unseen
 from genclf.data.labels import Labels
-from genclf.data.table import Table
-from genclf.densities.mixtures import DrawAverage, log_sum_exp
-from genclf.inference.block_target import BlockTarget
-from genclf.inference.closed_form import Estimate, check_has_exact_posterior, solve
-from genclf.inference.engines import run_engine, warn_once
-from genclf.inference.factorisation import factorises
-from genclf.inference.fit import PREDICTIVE_DRAWS, Fit, for_prediction
-from genclf.inference.semi_supervised import Unlabeled, expectation_maximisation
+from genclf.data.table import Matrix, Table
+from genclf.densities.base import Density
+from genclf.densities.mixtures import log_sum_exp
+from genclf.inference.closed_form import Estimate, solve
+from genclf.inference.fit import PREDICTIVE_DRAWS, Fit
 from genclf.inference.settings import Plan
-from genclf.inference.target import Outcome, wanted_ess
+from genclf.inference.target import Outcome
 from genclf.inference.training_rows import check_block
-from genclf.likelihoods.base import CLASS_AXIS, Axes, Block
+from genclf.likelihoods.base import CLASS_AXIS, Axes
 from genclf.likelihoods.label import LabelPrior
-from genclf.likelihoods.program import Conjugate
 from genclf.likelihoods.tracing import Points, n_points
 from genclf.model import Model, points_of
 from genclf.runtime.threads import spans
@@ -58,13 +53,15 @@ class BlockFit(Fit):
     @property
     def coupled(self) -> bool:
         """Unlabeled rows tie the blocks' posteriors together, so draws are averaged jointly."""
-        return self.used_unlabeled and self.outcome is not None and not self.plan.is_point
+        sampled = self.outcome is not None or any(each.components for each in self.estimates)
+        return self.used_unlabeled and sampled and not self.plan.is_point
 
     def log_joint(self, table: Table, unseen: Unseen, whole: bool = True) -> np.ndarray:
         for block in self.model.idle_blocks:
             block.read(table, unseen)  # only to check the cells
         if self.coupled:
-            return self._average_over_draws(table, unseen)
+            average = self._average_over_draws if self.outcome else self._average_over_components
+            return average(table, unseen)
         label, *others = (
             each.block.score(
                 each.density.log_prob if whole else each.density.evidence, table, unseen
@@ -81,6 +78,24 @@ class BlockFit(Fit):
     def _joint_scorer(self) -> Scorer:
         return self.by_draw(self.draws(PREDICTIVE_DRAWS))
 
+    @cached_property
+    def _predictives(self) -> list[list[Density]]:
+        """Each block's, under each component of the mixture."""
+        return [
+            [program.predictive() for program in each.components] or [each.density]
+            for each in self.estimates
+        ]
+
+    def _average_over_components(self, table: Table, unseen: Unseen) -> np.ndarray:
+        n_components = max(map(len, self._predictives))
+        total = np.empty((len(table), len(self.classes)))
+        for rows in spans(len(table), 2**22 // (n_components * len(self.classes))):
+            terms = np.zeros((rows.stop - rows.start, n_components, len(self.classes)))
+            for block, densities in zip(self.model.blocks, self._predictives, strict=True):
+                terms += block.score(partial(_under_each, densities), table[rows], unseen)
+            total[rows] = log_sum_exp(terms, axis=1)
+        return total - math.log(n_components)
+
     def _average_over_draws(self, table: Table, unseen: Unseen) -> np.ndarray:
         total = np.empty((len(table), len(self.classes)))
         for rows in spans(len(table), 2**20 // (PREDICTIVE_DRAWS * len(self.classes))):
@@ -92,8 +107,10 @@ class BlockFit(Fit):
 
     def draws(self, n_draws: int, seed: int | None = None) -> Points:
         seed = self.seed if seed is None else seed
+        # A mixture's draws come one component after another. Shuffled, they serve as chains.
+        order = np.random.default_rng(seed).permutation(n_draws)
         return {
-            f"{estimate.block.name}_{site}": values
+            f"{estimate.block.name}_{site}": values[order] if estimate.components else values
             for index, estimate in enumerate(self.estimates)
             for site, values in estimate.draws(n_draws, seed + index).items()
         }
@@ -113,6 +130,13 @@ class BlockFit(Fit):
         label = solve(model.blocks[0], self.plan, self.classes)
         return replace(self, model=model, estimates=(label, *self.estimates[1:]))
 
+    def with_components_drawn(self) -> "BlockFit":
+        """Until then, they refer to the rows."""
+        if not any(each.components for each in self.estimates):
+            return self
+        drawn = tuple(replace(each, components=tuple(each.components)) for each in self.estimates)
+        return replace(self, estimates=drawn)
+
     def without_rows(self) -> "BlockFit":
         blocks = tuple(
             replace(block, statistics=block.statistics.without_rows())
@@ -120,6 +144,10 @@ class BlockFit(Fit):
         )
         estimates = tuple(replace(e, block=b) for e, b in zip(self.estimates, blocks, strict=True))
         return replace(self, model=replace(self.model, blocks=blocks), estimates=estimates)
+
+
+def _under_each(densities: list[Density], values: Matrix) -> np.ndarray:
+    return np.stack([density.log_prob(values) for density in densities], axis=1)
 
 
 class DrawScorer:
@@ -142,54 +170,3 @@ class DrawScorer:
             scores = block.score(density.log_prob, table, unseen)[:, wanted]
             total += scores.reshape(len(table), -1, self.n_classes)
         return total
-
-
-def fit_blocks(model: Model, plan: Plan, seed: int, unlabeled: Unlabeled | None = None) -> BlockFit:
-    conjugate = [isinstance(block.program, Conjugate) for block in model.blocks]
-    if plan.engine is None:
-        if unlabeled:
-            raise ValueError(
-                "With unlabeled rows there is no exact posterior. Use inference='auto'."
-            )
-        for block in model.blocks:
-            check_has_exact_posterior(block)
-    outcome, converged = None, True
-    if unlabeled and plan.closed_forms and all(conjugate):
-        estimates, converged = expectation_maximisation(model, plan, unlabeled)
-    else:
-        closed = plan.closed_forms and not unlabeled
-        # Solving the conjugate blocks in any case refuses an estimate that does not exist.
-        solved = {
-            block.name: solve(block, plan, model.classes)
-            for block in compress(model.blocks, conjugate)
-        }
-        rest = [block for block in model.blocks if not (closed and block.name in solved)]
-        if rest:
-            target = BlockTarget(rest, unlabeled.cells(model) if unlabeled else None)
-            target.wanted_ess = wanted_ess(model.class_weights, bool(target.mixtures))
-            outcome = run_engine(target, plan, seed)
-            for block in rest:
-                points = block.program.relabel(points_of(block, outcome.points))
-                by_feature = not plan.is_point and factorises(block, points)
-                solved[block.name] = from_points(
-                    block, plan.engine_method, points, model.class_weights, by_feature
-                )
-            outcome = replace(outcome, points={})
-        estimates = [solved[block.name] for block in model.blocks]
-    problems = list(outcome.problems) if outcome else []
-    if not converged or not all(estimate.converged for estimate in estimates):
-        problems.append(
-            "EM did not converge: too much is missing to settle it. Use inference='nuts'."
-        )
-    warn_once(problems)
-    return BlockFit(model, plan, seed, tuple(estimates), outcome, bool(unlabeled)).without_rows()
-
-
-def from_points(
-    block: Block, method: str, points: Points, class_weights: np.ndarray, by_feature: bool
-) -> Estimate:
-    kept = for_prediction(points, class_weights)
-    density = block.program.density(kept)
-    if n_points(kept) > 1:
-        density = DrawAverage(density, n_points(kept), len(class_weights), by_feature)
-    return Estimate(block, method, density, points=points)

@@ -1,7 +1,8 @@
 """Learn from rows without a label, by summing over the labels that they could have."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -9,17 +10,19 @@ import torch
 from genclf.data.columns import Levels
 from genclf.data.labels import Labels
 from genclf.data.probabilities import softmax
-from genclf.data.table import Table
+from genclf.data.table import Matrix, Table
 from genclf.inference.block_target import UnlabeledCells
 from genclf.inference.closed_form import Estimate, solve
 from genclf.inference.settings import Plan
 from genclf.likelihoods.base import Block, Declaration
+from genclf.likelihoods.program import em_memory
 from genclf.model import Model
 from genclf.runtime.progress import progress_bar
 from genclf.statistics.base import Statistics
 from genclf.statistics.summary import Summary, summarise_coded
 
 _TOLERANCE = 1e-7  # on any row's class probability
+_GOOD_START = 1e-4  # for the chains that sample a posterior
 _MAX_STEPS = 1000
 
 
@@ -27,10 +30,13 @@ _MAX_STEPS = 1000
 class Unlabeled:
     table: Table
     weights: np.ndarray
+    _read: dict[str, tuple[Matrix, np.ndarray]] = field(default_factory=dict)
 
     def categories(self, declarations: Sequence[Declaration], classes: Levels) -> Summary:
-        """An empty summary that lists the categories and words of these rows."""
-        labels = Labels(np.zeros(len(self.table), dtype=np.intp), None, max(len(classes), 1))
+        """An empty summary that lists the categories, words and steps of these rows."""
+        labels = Labels(
+            np.zeros(len(self.table), dtype=np.intp), self.weights, max(len(classes), 1)
+        )
         summary = summarise_coded(declarations, self.table, labels, classes or (None,))
         return summary.emptied().over(classes)
 
@@ -38,45 +44,58 @@ class Unlabeled:
         cells = [block.tensor(self.table, {}) for block in model.blocks[1:]]
         return UnlabeledCells(cells, torch.tensor(self.weights))
 
+    def read(self, block: Block) -> tuple[Matrix, np.ndarray]:
+        """A block's cells, and which rows have the block at all."""
+        if block.name not in self._read:
+            present = block.likelihood.observed_rows(block, self.table)
+            present = np.ones(len(self.table), dtype=bool) if present is None else present
+            self._read[block.name] = block.read(self.table, {}), present
+        return self._read[block.name]
 
-def expectation_maximisation(
-    model: Model, plan: Plan, unlabeled: Unlabeled
-) -> tuple[list[Estimate], bool]:
-    """Estimates from the expected statistics at the mode, and whether EM converged."""
-    table, n_classes = unlabeled.table, len(model.classes)
-    values = [block.read(table, {}) for block in model.blocks]
-    present = [block.likelihood.observed_rows(block, table) for block in model.blocks]
-    observed = [np.ones(len(table), dtype=bool) if rows is None else rows for rows in present]
+    def shared_out(self, shares: np.ndarray) -> list[Labels]:
+        """All the rows once for each class, weighted by their `shares` (rows, classes) of it."""
+        return [
+            Labels(np.full(len(shares), label), column * self.weights, shares.shape[1])
+            for label, column in enumerate(shares.T)
+        ]
 
-    def responsibilities(estimates: list[Estimate]) -> np.ndarray:
-        joint = np.zeros((len(table), n_classes))
-        for estimate, cells, rows in zip(estimates, values, observed, strict=True):
-            joint[rows] += estimate.density.evidence(cells)[rows]
-        return softmax(joint)
-
-    def expected(block: Block, cells: np.ndarray, weights: np.ndarray) -> Statistics:
-        statistics = block.statistics
-        for label, column in enumerate(weights.T):
-            labels = Labels(np.full(len(table), label), column, n_classes)
+    def added_to(self, block: Block, shares: np.ndarray) -> Statistics:
+        """The block's statistics with these rows shared out among the classes."""
+        (cells, present), statistics = self.read(block), block.statistics
+        for labels in self.shared_out(shares * present[:, None]):
             statistics = statistics + block.reduce(cells, labels)
         return statistics
 
-    def solve_all(plan: Plan, shares: np.ndarray) -> list[Estimate]:
-        weights = shares * unlabeled.weights[:, None]
-        return [
-            solve(block, plan, model.classes, expected(block, cells, weights * rows[:, None]))
-            for block, cells, rows in zip(model.blocks, values, observed, strict=True)
-        ]
+    def shares(self, estimates: Sequence[Estimate]) -> np.ndarray:
+        """Each row's class probabilities."""
+        joint: Any = 0.0
+        for estimate in estimates:
+            cells, present = self.read(estimate.block)
+            joint = joint + np.where(present[:, None], estimate.density.evidence(cells), 0.0)
+        return softmax(joint)
 
+
+def expectation_maximisation(model: Model, plan: Plan, unlabeled: Unlabeled) -> list[Estimate]:
+    """Estimates from the expected statistics, once the rows' class probabilities have settled."""
     # The predictive is finite for every row, even where the labelled rows alone have no mode.
-    shares = responsibilities(
-        [solve(block, Plan.of("auto"), model.classes) for block in model.blocks]
-    )
+    estimates = [solve(block, Plan.of("auto"), model.classes) for block in model.blocks]
+    shares, changes = unlabeled.shares(estimates), [1.0]
+
+    def solved_again(last: Estimate, tolerance: float | None) -> Estimate:
+        statistics = unlabeled.added_to(last.block, shares)
+        return solve(last.block, plan, model.classes, statistics, last.posterior, tolerance)
+
+    target = _TOLERANCE if plan.is_point else _GOOD_START
     with progress_bar("EM", None) as advance:
-        for _ in range(_MAX_STEPS):
-            estimates = solve_all(plan, shares)
-            shares, previous = responsibilities(estimates), shares
+        while len(changes) < _MAX_STEPS and changes[-1] >= target:
+            # Missing cells have an EM of their own, which need not run far ahead of this one.
+            estimates = [solved_again(each, min(changes[-1], 1e-2)) for each in estimates]
+            shares, previous = unlabeled.shares(estimates), shares
+            changes.append(float(np.abs(shares - previous).max()))
             advance()
-            if np.abs(shares - previous).max() < _TOLERANCE:
-                return estimates, True
-    return estimates, False
+    estimates = [solved_again(replace(each, posterior=None), None) for each in estimates]
+    memory = max(em_memory(changes[1:]), *(estimate.memory for estimate in estimates))
+    settled = changes[-1] < (target if plan.is_point else 10 * target)
+    return [
+        replace(each, memory=memory, converged=each.converged and settled) for each in estimates
+    ]

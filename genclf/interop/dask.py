@@ -1,7 +1,7 @@
-"""Fit, predict and score on Dask collections. Workers send statistics, never rows."""
+"""Fit, predict and score on Dask collections. Workers send summaries of bounded size."""
 
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cached_property, partial
 from typing import Any
@@ -16,8 +16,8 @@ from genclf.data.strays import row_of
 from genclf.data.table import Table, as_table, is_dask
 from genclf.data.targets import as_label_column, read_labels
 from genclf.data.weights import as_weights, count_weighted
+from genclf.inference.forgetting import Forgetter
 from genclf.interop.dask_pairing import paired, partitions, shuffles
-from genclf.likelihoods.base import Declaration
 from genclf.statistics.summary import Summary, add_all, summarise
 
 OfPartition = Callable[[Table, Column, np.ndarray | None], Any]  # of rows, labels and weights
@@ -55,12 +55,11 @@ class Partitions:
         found = (dask.delayed(_classes_with_weight)(*part[1:]) for part in self._parts)
         return len(set().union(*dask.compute(*found)))
 
-    def summarise(self, declarations: Sequence[Declaration]) -> Summary:
-        level = self._each(partial(_summarise, tuple(declarations)))
+    def summarise(self, forgetter: Forgetter) -> Summary:
+        level = self._each(partial(_summarise, forgetter))
+        merge = partial(dask.delayed(_merge), dask.delayed(forgetter, traverse=False))
         while len(level) > 1:
-            level = [
-                dask.delayed(_merge)(*level[i : i + _FAN_IN]) for i in range(0, len(level), _FAN_IN)
-            ]
+            level = [merge(*level[i : i + _FAN_IN]) for i in range(0, len(level), _FAN_IN)]
         if (merged := level[0].compute()) is None:
             raise ValueError("The table is empty: no partition has any rows.")
         summary, n_weighted = merged
@@ -118,17 +117,18 @@ def _apply(function: OfPartition, index: int, X: Any, y: Any, sample_weight: Any
 
 
 def _summarise(
-    declarations: Sequence[Declaration], table: Table, labels: Column, weights: np.ndarray | None
+    forgetter: Forgetter, table: Table, labels: Column, weights: np.ndarray | None
 ) -> Summarised:
-    declarations[0].schema.check(table, "the classifier")
-    return summarise(declarations, table, labels, weights), count_weighted(weights, len(table))
+    forgetter.declarations[0].schema.check(table, "the classifier")
+    summary = summarise(forgetter.declarations, table, labels, weights)
+    return forgetter.bounded(summary), count_weighted(weights, len(table))
 
 
-def _merge(*parts: Summarised | None) -> Summarised | None:
+def _merge(forgetter: Forgetter, *parts: Summarised | None) -> Summarised | None:
     if not (present := [part for part in parts if part]):
         return None
     summaries, counts = zip(*present, strict=True)
-    return add_all(summaries), sum(counts)
+    return forgetter.bounded(add_all(summaries)), sum(counts)
 
 
 def _predict(

@@ -54,11 +54,22 @@ class Likelihood(BaseEstimator, ABC):
     def summarise(self, table: Table, columns: np.ndarray, labels: Labels) -> Statistics:
         if self.kind == "category":
             return self.reduce(read_categories(table, columns), labels)
+        return self.reduce(self.training_numbers(table, columns), labels)
+
+    def training_numbers(self, table: Table, columns: np.ndarray) -> Matrix:
         values = self.numbers(table, columns)
         if not sum_of_squares(values) < _LARGEST**2:
             problem = "That is too large to square. Rescale the column, or remove the value."
             refuse(lambda cells: np.abs(cells) > _LARGEST, values, table, columns, problem)
-        return self.reduce(values, labels)
+        return values
+
+    def as_summarised(self, block: "Block", statistics: Any) -> Statistics:
+        """A block's statistics, in the form that `summarise` gives."""
+        return statistics
+
+    def as_bound(self, statistics: Any) -> Statistics:
+        """The reverse of `as_summarised`."""
+        return statistics
 
     @abstractmethod
     def bind(self, declaration: "Declaration", statistics: Any) -> "Block":

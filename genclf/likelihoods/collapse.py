@@ -66,8 +66,7 @@ def _(statistics: Scatter) -> LogLikelihood:
 def _incomplete_deviance(
     statistics: Scatter, loc: Tensor, whitener: Tensor, log_det: Tensor
 ) -> Tensor:
-    rows = statistics.incomplete
-    assert rows
+    rows = statistics.gap_rows
     values, observed, weights = tensors(
         np.nan_to_num(rows.values), ~np.isnan(rows.values), rows.labels.row_weights
     )
@@ -75,7 +74,7 @@ def _incomplete_deviance(
     precision, residual = whitener.mT @ whitener, (values - loc[codes]) * observed
     pulls = residual @ precision  # (covariances, rows, features)
     pull = pulls[0] if statistics.pooled else pulls[codes, torch.arange(len(codes))]
-    distance, extra_log_det = statistics.gaps.corrections(precision, pull)
+    distance, extra_log_det = rows.gaps.corrections(precision, pull)
     constant = log_det[codes] + extra_log_det + observed.sum(-1) * _LOG_2PI
     return (weights * ((residual * pull).sum(-1) + distance + constant)).sum()
 

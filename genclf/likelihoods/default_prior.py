@@ -1,13 +1,21 @@
-"""The default priors: empirical Bayes in closed form, from the per-class statistics alone.
+"""The default Gaussian priors: empirical Bayes in closed form, from each class's statistics.
 
-Each Gaussian prior centres on the pooled within-class variance, so it follows every column's unit
-and offset, and the distance between classes does not inflate it. docs/defaults.md has the reasons
-for the constants and the study that chose them.
+Each centres on the pooled within-class variance, so it follows every column's unit and offset, and
+the distance between classes does not inflate it. docs/defaults.md has the formulas in words, and
+the studies that chose the constants.
+
+`rounding` (classes, features) is the sum of squares that each class's cells lost when they were
+recorded in steps. It is added to the prior's scale, so that the posterior has it in full.
 """
+
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 
 from genclf.statistics.base import ratio
+
+Prior = tuple[np.ndarray, Any, Any, np.ndarray]  # mean, kappa, df and scale
 
 # A spread below this fraction of a column's values is rounding error, which varies with batching.
 _RESOLUTION = 1e-13
@@ -15,168 +23,205 @@ _RESOLUTION = 1e-13
 _THINNEST = 1e-10
 
 
+@dataclass(frozen=True)
+class _Columns:
+    """Each column on its own. Arrays are (classes, features) unless they say otherwise."""
+
+    count: np.ndarray
+    dof: np.ndarray
+    centre: np.ndarray  # (features,)
+    variance: np.ndarray  # (features,): pooled within classes. The rest are in units of it.
+    squared_scores: np.ndarray  # of the class means, discounted for small classes
+    squared_offsets: np.ndarray  # the same, in full
+    own: np.ndarray  # each class's sum of squares
+    squared_level: np.ndarray  # of the class means, measured from zero
+
+    @classmethod
+    def of(
+        cls, count: np.ndarray, mean: np.ndarray, scatter: np.ndarray, rounding: np.ndarray
+    ) -> Self:
+        dof = np.maximum(count - 1, count / 2)  # positive even if the rows weigh less than two
+        own = scatter + rounding * ratio(dof, count)
+        weight = count / (count + 1)  # classes count about equally, and empty ones not at all
+        weight /= weight.max(0)
+        centre = (weight * mean).sum(0) / weight.sum(0)
+        offsets = (mean - centre) ** 2
+        between, within = (weight * offsets).max(0), own.sum(0) / dof.sum(0)
+        noise = (_RESOLUTION * centre) ** 2 + _RESOLUTION**2 * between
+        # A column that is constant inside every class has no scale but the gap between classes.
+        variance = np.where(within > noise, within, within + between)
+        offsets /= variance
+        relative = weight * offsets, offsets, own / variance, mean**2 / variance
+        return cls(count, dof, centre, variance, *relative)
+
+    @property
+    def class_size(self) -> float:
+        """The degrees of freedom with which classes are compared: near the smaller ones'."""
+        dof = self.dof.mean(1)
+        return float(dof.sum() - dof @ dof / dof.sum()) / max(self.n_classes - 1, 1)
+
+    @property
+    def n_classes(self) -> float:
+        return float(np.minimum(self.count.max(1), 1).sum())
+
+    @property
+    def misfit(self) -> float:
+        """How far the classes' variances differ beyond chance, as a multiple of chance."""
+        chi_squared = ratio((self.own - self.dof) ** 2, 2 * self.dof).sum() + 1
+        expected = np.maximum(np.minimum(self.count, 1).sum(0) - 1, 0).sum()
+        return float(max(chi_squared / max(expected, 1) - 1, 0))
+
+    @property
+    def borrowed(self) -> np.ndarray:
+        """The variance that each class borrows, over the pooled one.
+
+        It is scaled for a class that is broader or tighter in every column. And it is capped for a
+        class whose own is far smaller, or one broad class would blur the tight ones. A class that
+        is constant in a column shows no spread of its own, and borrows in full.
+        """
+        relative, seen = ratio(self.own, self.dof), self.dof > 0
+        n_seen = np.maximum(seen.sum(1, keepdims=True), 1)
+        excess = (relative.sum(1, keepdims=True) / n_seen) - 1
+        scattered = (seen * (relative - excess - 1) ** 2).sum(1, keepdims=True)
+        noise = scattered / np.maximum(n_seen * (n_seen - 1), 1)
+        noise += ratio(np.array(2.0), self.dof.sum(1, keepdims=True))
+        breadth = 1 + excess**3 / (excess**2 + 10 * noise)
+        allowance = 2 + ratio(np.array(75.0), self.dof) ** 2  # few rows may lie close by chance
+        varies = relative > _RESOLUTION**2 * (1 + self.squared_level)
+        return np.where(varies, np.minimum(relative * allowance, breadth), 1)
+
+    def separation(self, borrowed: np.ndarray) -> np.ndarray:
+        return np.maximum(self.squared_scores.max(0), self.squared_scores / borrowed)
+
+    def unexplained_means(self, kappa: Any) -> np.ndarray:
+        """(features,): in rows, what a shared variance lacks because class means lie close.
+
+        The posterior counts each class mean as a row, with its distance from the prior mean.
+        """
+        pull = kappa * self.count / (kappa + self.count)
+        return np.minimum(self.count, 1).sum(0) - (pull * self.squared_offsets).sum(0)
+
+
 def independent_prior(
-    count: np.ndarray, mean: np.ndarray, scatter: np.ndarray, shared: bool
-) -> tuple[np.ndarray, np.ndarray, float, np.ndarray]:
-    """The mean (D,), kappa, df and scale, for statistics of shape (K, D).
+    count: np.ndarray, mean: np.ndarray, scatter: np.ndarray, rounding: np.ndarray, shared: bool
+) -> Prior:
+    """For statistics of shape (classes, features).
 
     variance ~ InverseGamma(df / 2, scale / 2); class mean ~ Normal(mean, variance / kappa).
-    Kappa and scale are (K, D), or (D,) if `shared`.
+    Kappa and scale are (classes, features), or (features,) if `shared`.
     """
-    centre, variance, squared_scores = _column_scales(count, mean, scatter.sum(0))
+    columns = _Columns.of(count, mean, scatter, rounding)
     if shared:
-        return centre, 1 / (0.02 + squared_scores.max(0)), 1.0, variance
-    dof, own = _degrees_of_freedom(count), scatter / variance
-    df = 1 + _class_size(count) * _variance_agreement(count, own) / 2
-    ceiling = _ceiling(dof, own, mean**2 / variance)
-    separation = np.maximum(squared_scores.max(0), squared_scores / ceiling)
-    return centre, 1 / (0.02 + separation), df, df * variance * ceiling
+        kappa = 2 / (1 + columns.squared_scores.max(0))
+        rows = 1 + np.maximum(columns.unexplained_means(kappa), 0)
+        return columns.centre, kappa, 1.0, rows * columns.variance + rounding.sum(0)
+    rows, borrowed = 0.8 + 0.6 * columns.class_size / (1 + columns.misfit), columns.borrowed
+    kappa = 4 / (1 + columns.separation(borrowed))
+    return columns.centre, kappa, rows, rows * borrowed * columns.variance + rounding
 
 
-def correlated_prior(
-    count: np.ndarray, mean: np.ndarray, scatter: np.ndarray, shared: bool
-) -> tuple[np.ndarray, np.ndarray, float, np.ndarray]:
-    """The mean (D,), kappa (K,), df and scale (K, D, D), for count (K,) and scatter (K, D, D).
+def shared_covariance_prior(
+    count: np.ndarray, mean: np.ndarray, scatter: np.ndarray, rounding: np.ndarray
+) -> Prior:
+    """For count (classes,), and the pooled scatter (features, features).
 
     Sigma ~ InverseWishart(df, scale); class mean ~ Normal(mean, Sigma / kappa).
-    If `shared`, there is one scatter, the pooled one, and one kappa and scale.
     """
-    width, dof = mean.shape[1], _degrees_of_freedom(count)
-    pooled = scatter[0] if shared else scatter.sum(0)
-    centre, variance, squared_scores = _column_scales(count[:, None], mean, pooled.diagonal())
-
-    # The share of each column's variance that its closest neighbour leaves unexplained. A ridge in
-    # proportion to it spares the thin directions between near-copies, where classes often differ.
-    squared_correlation = _squares(pooled, dof.sum() * variance)
-    size = squared_correlation.sum()
-    np.fill_diagonal(squared_correlation, 0)
-    unique = 1 - 0.99 * dof.sum() / (dof.sum() + 1) * squared_correlation.max(0)
-    if shared:
-        ridge = 2 * width * unique
-        scale = np.diag((ridge + _THINNEST * dof.sum()) * variance)
-        kappa = _joint_kappa(np.array([squared_scores.max()]))
-        return centre, kappa, float(width + 1 + ridge.mean() / 2), scale[None]
-
-    squares, own = _squares(scatter, variance), scatter.diagonal(axis1=1, axis2=2) / variance
-    counts = count[:, None].repeat(width, 1)
-    ceiling = _ceiling(dof[:, None], own, mean**2 / variance)
-    kappa = _joint_kappa(np.maximum(squared_scores.max(), (squared_scores / ceiling).max(1)))
-
-    # Each class leans on two simpler models, as far as each fits: LDA and naive Bayes.
-    common_rows = _common_rows(counts, squares, size)
-    diagonal_rows = _diagonal_rows(dof, squares, own) * unique
-    ridge, relative = width * unique, _relative_variances(counts, own / ceiling)
-    common = (pooled + np.diag(ridge * variance)) / (dof.sum() + ridge.mean())
-    stretch = np.sqrt(common_rows * _breadth(dof, relative)[:, None] * ceiling)
-    scale = np.multiply(stretch[:, :, None], common, out=squares)
-    scale *= stretch[:, None]
-    diagonal = diagonal_rows * relative + _THINNEST * dof[:, None]
-    scale[:, range(width), range(width)] += diagonal * ceiling * variance
-    return centre, kappa, float(width + 1 + common_rows + diagonal_rows.mean()), scale
+    width = len(scatter)
+    shares = count[:, None] / count.sum()
+    columns = _Columns.of(
+        count[:, None].repeat(width, 1), mean, shares * scatter.diagonal(), rounding
+    )
+    dof = columns.dof[:, 0].sum()
+    correlation, unique = _correlations(scatter, columns.variance, dof)
+    scarcity = _scarcity(dof / width, 1.3)
+    ridge = (2 + 3 * width * scarcity) * unique
+    kappa = (2 + 25 * scarcity) / (1 + columns.squared_scores.max())
+    rest = np.maximum(ridge.max() - ridge + columns.unexplained_means(kappa) - 1, 0)
+    diagonal = (ridge + _THINNEST * dof) * columns.variance + rounding.sum(0)
+    scale = _scale(correlation, rest * columns.variance, diagonal)
+    return columns.centre, kappa, width + ridge.max(), scale
 
 
-def _column_scales(
-    count: np.ndarray, mean: np.ndarray, pooled: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each column's centre, within-class variance, and the class means' squared z-scores."""
-    weight = count / (count + 1)  # classes count about equally, and empty ones not at all
-    weight = weight / weight.max(0)
-    centre = (weight * mean).sum(0) / weight.sum(0)
-    distances = weight * (mean - centre) ** 2
-    between = distances.max(0)
-    within = pooled / _degrees_of_freedom(count).sum(0)
-    rounding = (_RESOLUTION * centre) ** 2 + _RESOLUTION**2 * between
-    # A column that is constant inside every class has no scale but the gap between classes.
-    variance = np.where(within > rounding, within, within + between)
-    return centre, variance, distances / variance
+def own_covariance_prior(
+    count: np.ndarray, mean: np.ndarray, scatter: np.ndarray, rounding: np.ndarray
+) -> Prior:
+    """As `shared_covariance_prior`, with a scatter, kappa, df and scale for each class.
 
-
-def _joint_kappa(separation: np.ndarray) -> np.ndarray:
-    """One kappa for all the columns of a covariance, from their largest squared z-score."""
-    return 1 / (0.1 + 0.6 * separation)
-
-
-def _ceiling(dof: np.ndarray, own: np.ndarray, squared_level: np.ndarray) -> np.ndarray:
-    """The share of the pooled variance that a class may borrow: less, if its own is far below.
-
-    Otherwise one broad class would blur the tight ones. A class that is constant in a column
-    shows no spread of its own, and borrows in full. All is in units of the pooled variance.
+    It lies between two simpler models: LDA, if the classes' covariances agree, and naive Bayes.
     """
-    relative = ratio(own, dof)
-    allowance = 10 + ratio(np.full_like(dof, 100), dof**2) ** 2  # few rows may lie close by chance
-    varies = relative > _RESOLUTION**2 * (1 + squared_level)
-    return np.where(varies, np.minimum(relative * allowance, 1), 1)
+    width = mean.shape[1]
+    diagonals = scatter.diagonal(axis1=1, axis2=2)
+    columns = _Columns.of(count[:, None].repeat(width, 1), mean, diagonals, rounding)
+    dof, borrowed, size = columns.dof[:, 0], columns.borrowed, columns.class_size
+    correlation, unique = _correlations(scatter.sum(0), columns.variance, dof.sum())
+    rows = 1 + 12 * size / (1 + 0.45 * columns.misfit) ** 2
+    variance = (columns.own + rows * borrowed) / (columns.dof + rows) * columns.variance
+    misfit, dependence = _covariance_tests(scatter, correlation, columns)
+    scarce = width * _scarcity(dof / width, 1)
+    independence = 1 / (1 + (dependence / 0.06) ** 2)
+    ridge = (0.5 * np.sqrt(dof) + scarce * (0.7 + 2.2 * independence))[:, None] * unique
+    strength = ridge.max(1) + (0.07 * size + 0.9 * scarce) / (1 + 8 * misfit)
+    rest, floor = strength[:, None] - ridge, _THINNEST * dof[:, None]
+    # A copied column must favour no class, so its ridge does not follow the class's own variance.
+    copied = (1 - unique) ** 8
+    diagonal = (ridge + floor) * ((1 - copied) * variance + copied * borrowed * columns.variance)
+    scale = _scale(correlation, rest * variance, diagonal + rounding)
+    kappa = (2.5 + 25 * _scarcity(dof / width, 0.4)) / (1 + columns.separation(borrowed).max(1))
+    return columns.centre, kappa, width + 1 + strength, scale
 
 
-def _class_size(count: np.ndarray) -> float:
-    """The mean degrees of freedom of the classes that have rows."""
-    return float(_degrees_of_freedom(count).sum() / np.minimum(count, 1).sum())
+def _scarcity(rows_per_feature: Any, halfway: float) -> Any:
+    """From 1 with no rows to 0 with many, where the prior must not bias the intervals."""
+    return 1 / (1 + (rows_per_feature / halfway) ** 4)
 
 
-def _agreement(count: np.ndarray, misfit: float) -> float:
-    """Near 1 where the classes have equal variances, and falling as 1 / rows where they do not.
+def _correlations(
+    pooled: np.ndarray, variance: np.ndarray, dof: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """The pooled correlations, and the share of each column that its closest neighbour leaves.
 
-    `count` is (K, D), and `misfit` the chi-squared statistic of equal variances.
+    A ridge in proportion to that share spares the thin directions between near-copies, where
+    classes often differ.
     """
-    expected_misfit = np.maximum(np.minimum(count, 1).sum(0) - 1, 0).sum()
-    return float(expected_misfit / (misfit + 1))
+    deviation = np.sqrt(variance * dof)
+    correlation = pooled / deviation
+    correlation /= deviation[:, None]
+    np.fill_diagonal(correlation, 0)
+    strongest = np.maximum(correlation.max(0), -correlation.min(0))
+    np.fill_diagonal(correlation, 1)
+    return correlation, 1 - 0.99 * dof / (dof + 1) * strongest**2
 
 
-def _variance_agreement(count: np.ndarray, own: np.ndarray) -> float:
-    dof = _degrees_of_freedom(count)
-    return _agreement(count, ratio((own - dof) ** 2, 2 * dof).sum())
+def _scale(correlation: np.ndarray, correlated: np.ndarray, independent: np.ndarray) -> np.ndarray:
+    """A scatter (..., features, features), from the two parts of each column's sum of squares."""
+    deviation, diagonal = np.sqrt(correlated), np.arange(len(correlation))
+    scale = correlation * deviation[..., None]
+    scale *= deviation[..., None, :]
+    scale[..., diagonal, diagonal] += independent
+    return scale
 
 
-def _relative_variances(count: np.ndarray, own: np.ndarray) -> np.ndarray:
-    """Each class's variances over the pooled ones, drawn to 1 as far as chance explains them."""
-    agreement = min(_variance_agreement(count, own), 1)
-    rows = 1 + _class_size(count) * agreement / (1.1 - agreement) / 2
-    return (own + rows) / (_degrees_of_freedom(count) + rows)
+def _covariance_tests(
+    scatter: np.ndarray, correlation: np.ndarray, columns: _Columns
+) -> tuple[float, float]:
+    """Beyond chance: how far the classes' covariances differ, and how far they are correlated.
 
-
-def _common_rows(count: np.ndarray, squares: np.ndarray, size: float) -> float:
-    """How many rows the pooled covariance is worth to one class.
-
-    `squares` (K, D, D) is of the class scatters, and `size` the sum of squared correlations.
+    Correlations are measured inside each class, since opposite ones would cancel in the pool.
     """
-    dof, width = _degrees_of_freedom(count[:, 0]), count.shape[1]
-    misfit = max(ratio(squares.sum((1, 2)), dof).sum() - dof.sum() * size, 0)
-    agreement = _agreement(count, misfit * width / (width**2 + size))
-    other_classes = max(np.minimum(count[:, 0], 1).sum() - 1, 1)
-    return 1 + agreement * (1.5 * _class_size(count) + 2 * (width - 1) / other_classes)
+    dof, own, width = columns.dof[:, 0], columns.own, len(correlation)
+    deviation = np.sqrt(columns.variance)
+    squares = scatter / deviation
+    squares /= deviation[:, None]
+    squares[:, range(width), range(width)] = own
+    np.square(squares, out=squares)
+    size = np.vdot(correlation, correlation)
+    chi_squared = ratio(squares.sum((1, 2)), dof).sum() - dof.sum() * size
+    misfit = chi_squared / (width**2 + size) / max(columns.n_classes - 1, 1)
 
-
-def _breadth(dof: np.ndarray, relative: np.ndarray) -> np.ndarray:
-    """Each class's spread over the pooled one, as far as the columns of `relative` agree on it."""
-    shares, logs = dof / dof.sum(), np.log(relative)
-    logs -= shares @ logs
-    signal, noise = shares @ logs.mean(1) ** 2, shares @ logs.var(1) / logs.shape[1]
-    breadth = np.exp(logs.mean(1) * signal / (signal + 20 * noise + 1e-9))
-    return breadth / (shares @ breadth)
-
-
-def _diagonal_rows(dof: np.ndarray, squares: np.ndarray, own: np.ndarray) -> float:
-    """How many rows a class's own variances are worth: none, once correlations exceed chance.
-
-    They are measured inside each class, since opposite ones would cancel in the pool.
-    """
     inverse = 1 / (own + 1e-4 * dof[:, None] + (dof[:, None] == 0))
     varies = own * inverse  # 0 for a column that is constant in the class, else about 1
     itself = np.square(varies).sum(1)
     squared_correlations = ((squares @ inverse[:, :, None])[:, :, 0] * inverse).sum(1) - itself
     n_pairs = (varies.sum(1) ** 2 - itself).sum()
-    excess = max(dof @ squared_correlations / max(n_pairs, 1) - 1, 0)
-    return 5 * (squares.shape[1] - 1) / (1 + (excess / 0.05) ** 2)
-
-
-def _degrees_of_freedom(count: np.ndarray) -> np.ndarray:
-    """n - 1, kept positive for a class whose rows weigh less than two."""
-    return np.maximum(count - 1, count / 2)
-
-
-def _squares(matrix: np.ndarray, variance: np.ndarray) -> np.ndarray:
-    """The squared entries of `matrix` (..., D, D), with each column in units of its variance."""
-    deviation = np.sqrt(variance)
-    scaled = matrix / deviation
-    scaled /= deviation[:, None]
-    return np.square(scaled, out=scaled)
+    return max(misfit - 1, 0), max(dof @ squared_correlations / max(n_pairs, 1) - 1, 0)

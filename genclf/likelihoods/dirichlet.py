@@ -49,7 +49,7 @@ class Poolable(Conjugate):
 
     def starts(self, statistics: Any, seed: int) -> Points:
         if self.is_pooled:  # a draw could hold a probability too small to move from
-            return self.solve(statistics)[0].mode()
+            return self.solve(statistics).posterior.mode()
         return super().starts(statistics, seed)
 
 

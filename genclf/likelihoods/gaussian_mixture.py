@@ -41,7 +41,7 @@ class Clusters(Program):
 
     def __call__(self) -> Any:
         mean, spread, typical = tensors(self.class_mean, self.class_covariance, self.typical)
-        strength = _ROWS_PER_FEATURE * (mean.shape[1] + 2)
+        strength = _strength(mean.shape[1])
         concentration = torch.full((self.n_components,), _WEIGHT_CONCENTRATION, dtype=mean.dtype)
         with pyro.plate("class", len(mean), dim=-1):
             weights = pyro.sample("weights", dist.Dirichlet(concentration))
@@ -117,6 +117,10 @@ class GaussianMixture(Likelihood):
         # The share of the whole keeps a feature that is constant in each cluster from collapsing.
         deviations = residuals + 0.1 * (rows.values - mean[rows.labels.codes])
         within = _one_gaussian(deviations, rows.labels)[1]
+        # The prior carries what a cluster's rows lost by being recorded in steps, as in QDA.
+        rounding = MultivariateNormal().rounding(rows.without_rows(), rows.steps)
+        diagonal = np.arange(mean.shape[1])
+        within[:, diagonal, diagonal] += rounding / (self.n_components * _strength(len(diagonal)))
         return Clusters(mean, covariance, int(self.n_components), within)
 
     def axes(self, block: Block) -> Axes:
@@ -128,10 +132,15 @@ class GaussianMixture(Likelihood):
         }
 
 
+def _strength(width: int) -> float:
+    """How many rows the prior of a cluster's covariance is worth."""
+    return _ROWS_PER_FEATURE * (width + 2)
+
+
 def _one_gaussian(values: np.ndarray, labels: Labels) -> tuple[np.ndarray, np.ndarray]:
     """Each class's mean and covariance under the default prior."""
     scatter = Scatter.of(values, labels)
-    posterior = MultivariateNormal().program(scatter).solve(scatter)[0]
+    posterior = MultivariateNormal().program(scatter).solve(scatter).posterior
     return posterior.mean, posterior.scale / (posterior.df - values.shape[1])[:, None, None]
 
 

@@ -1,5 +1,6 @@
 """One table over all combinations of categorical features."""
 
+import math
 from dataclasses import dataclass
 from itertools import product
 from typing import Any, Self
@@ -18,7 +19,8 @@ from genclf.likelihoods.base import CLASS_AXIS, Axes, Block, Declaration
 from genclf.likelihoods.discrete_prior import table_prior
 from genclf.likelihoods.program import as_classes, tensors, with_own_class
 from genclf.likelihoods.tracing import Points
-from genclf.statistics.base import ratio
+from genclf.statistics.base import dealt_at_random, ratio
+from genclf.statistics.rows import Rows
 from genclf.statistics.tallies import Combinations, check_joint_size
 
 _PRIOR_EM_STEPS = 20  # a fixed number keeps the prior a smooth function of the counts
@@ -51,12 +53,36 @@ class DirichletJoint(dirichlet.Poolable):
         counts = _expected_counts(statistics, self.sizes, probs)
         return self._updated(counts, concentration=self.concentration + counts)
 
-    def em_step(self, statistics: Combinations, posterior: Self | None) -> tuple[Self, float]:
+    def em_step(
+        self, statistics: Combinations, posterior: Self | None, at_mode: bool
+    ) -> tuple[Self, float]:
         if posterior is None:
             return self.update(statistics), np.inf
-        at_mode = self.concentration.min() >= 1  # else there is no mode
+        at_mode = at_mode and self.concentration.min() >= 1  # else there is no mode
         updated = self._plus_expected(statistics, posterior._probs(at_mode))
         return updated, float(np.abs(updated.concentration / posterior.concentration - 1).max())
+
+    def imputed(
+        self, statistics: Combinations, points: Points, rng: np.random.Generator
+    ) -> Combinations:
+        if not statistics.has_gaps:
+            return statistics
+        labels, shaped = statistics.cells.labels, points["probs"].reshape(-1, *self.sizes)
+        counts = np.zeros(shaped.shape)
+        for rows, axes, cells in patterns(self.sizes, statistics.cells.values):
+            if len(axes) < len(self.sizes):
+                last = list(range(-len(axes), 0))
+                moved = np.moveaxis(shaped, axes, last)  # (classes, *seen, *missing)
+                tables = moved.reshape(-1, math.prod(self.sizes[axis - 1] for axis in axes))
+                places = labels.codes[rows] * (len(tables) // len(shaped)) + cells
+                probs = tables[places] + 1e-300
+                probs /= probs.sum(axis=1, keepdims=True)
+                drawn = np.zeros(tables.shape)
+                np.add.at(drawn, places, dealt_at_random(labels.row_weights[rows], probs.T, rng).T)
+                counts += np.moveaxis(drawn.reshape(moved.shape), last, axes)
+        label, *codes = counts.nonzero()
+        totals = Labels(label, counts[counts > 0], len(counts))
+        return Combinations(statistics.levels, Rows(np.column_stack(codes), totals))
 
     def without_prior(self) -> Self:
         return type(self)(np.ones_like(self.concentration), self.sizes)

@@ -52,5 +52,8 @@ class LogNormal(Normal):
         block = super().bind(declaration, statistics)
         return block if block.used is None else replace(block, constants=np.exp(block.constants))
 
+    def _interval(self, step: np.ndarray, moments: Moments) -> np.ndarray:
+        return np.log1p(step * np.exp(-moments.mean))
+
     def reduce(self, cells: np.ndarray, labels: Labels) -> Moments:
         return Moments.of(np.log(cells), labels)

@@ -7,7 +7,7 @@ import numpy as np
 from genclf.data.labels import Labels
 from genclf.data.table import Table
 from genclf.likelihoods.base import CLASS_AXIS, Axes, Block, Declaration
-from genclf.likelihoods.default_prior import correlated_prior
+from genclf.likelihoods.default_prior import Prior, own_covariance_prior, shared_covariance_prior
 from genclf.likelihoods.gaussian import Gaussian
 from genclf.likelihoods.normal_inverse_wishart import NormalInverseWishart, pooled_columns
 from genclf.likelihoods.priors import GaussianPrior, per_feature, scale_matrix
@@ -53,9 +53,18 @@ class MultivariateNormal(Gaussian):
             df = -n_classes if self.shared else -1
             prior = (np.zeros(width), 0.0, df, np.zeros((width, width)))
         else:
-            complete = roughly_completed(statistics)
-            prior = correlated_prior(complete.count, complete.mean, complete.scatter, self.shared)
+            prior = self._default_prior(statistics)
         return NormalInverseWishart.for_classes(n_classes, self.shared, *prior)
+
+    def _default_prior(self, statistics: Scatter) -> Prior:
+        moments, (count, mean, scatter) = statistics.moments, roughly_completed(statistics).arrays
+        if statistics.had_gaps:  # a filled-in cell is no observation
+            seen = min(moments.count.sum() / (count.sum() * mean.shape[1]), 1)
+            count, scatter = np.minimum(count, 1 + (count - 1) * seen), scatter * seen
+        rounding = self.rounding(moments, statistics.steps)
+        if self.shared:
+            return shared_covariance_prior(count, mean, scatter[0], rounding)
+        return own_covariance_prior(count, mean, scatter, rounding)
 
     def axes(self, block: Block) -> Axes:
         matrix = (block.feature_axis, ("other_feature", block.features))
@@ -74,4 +83,4 @@ def roughly_completed(statistics: Scatter) -> Scatter:
     weak = NormalInverseWishart.for_classes(
         n_classes, statistics.pooled, mean, kappa.min(), 0.0, np.diag(variance * (width + 2))
     )
-    return weak.solve(statistics, tolerance=1e-2)[0].expected(statistics)
+    return weak.solve(statistics, tolerance=1e-2).posterior.expected(statistics, at_mode=True)

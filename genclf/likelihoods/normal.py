@@ -77,11 +77,18 @@ class NormalInverseGamma(Conjugate):
         scatter = statistics.scatter + step_weight * (statistics.mean - self.mean) ** 2
         kappa = self.kappa + count
         if self.shared:
-            count, scatter = count.sum(axis=0), scatter.sum(axis=0)
+            groups = (len(self.scale), -1, count.shape[1])  # one, unless chains are stacked
+            count, scatter = count.reshape(groups).sum(axis=1), scatter.reshape(groups).sum(axis=1)
         df, scale = self.df + count, self.scale + scatter
         require(kappa > 0, "no cell is observed", USE_A_PRIOR)
         require(scale > 0, "the variance is zero, so it is singular", USE_A_PRIOR, self.shared)
         return replace(self, mean=mean, kappa=kappa, df=df, scale=scale)
+
+    def draw_stacked(self, n_chains: int, rng: np.random.Generator) -> Points:
+        shape = (n_chains, -1, self.mean.shape[1])
+        variance = (self.scale / rng.chisquare(self.df)).reshape(shape)
+        noise = (rng.standard_normal(self.mean.shape) / np.sqrt(self.kappa)).reshape(shape)
+        return {"variance": variance, "loc": self.mean.reshape(shape) + noise * np.sqrt(variance)}
 
     def without_prior(self) -> Self:
         df = np.full_like(self.df, -2.0 - self.means_per_variance)
@@ -178,7 +185,10 @@ class Normal(Gaussian):
         elif self.prior == "flat":
             prior = (np.zeros(width), 0.0, -n_classes if self.shared else -1, 0.0)
         else:
-            prior = independent_prior(moments.count, moments.mean, moments.scatter, self.shared)
+            rounding = self.rounding(moments, moments.steps)
+            prior = independent_prior(
+                moments.count, moments.mean, moments.scatter, rounding, self.shared
+            )
         return self.program_type.for_classes(n_classes, self.shared, *prior)
 
     def axes(self, block: Block) -> Axes:

@@ -40,9 +40,9 @@ from genclf.likelihoods.program import (
     with_own_class,
 )
 from genclf.likelihoods.tracing import Points
-from genclf.statistics.completion import expected_scatter
+from genclf.statistics.gap_rows import outer_products
 from genclf.statistics.moments import Moments
-from genclf.statistics.scatter import Scatter, outer_products
+from genclf.statistics.scatter import Scatter
 
 _SINGULAR = 1e-13  # the share of a feature's variance that the others leave unexplained
 # Draws of a small shared covariance score quicker together, with a copy of it for each class.
@@ -79,10 +79,10 @@ class NormalInverseWishart(Conjugate):
 
     @classmethod
     def for_classes(
-        cls, n_classes: int, shared: bool, mean: Any, kappa: Any, df: float, scale: np.ndarray
+        cls, n_classes: int, shared: bool, mean: Any, kappa: Any, df: Any, scale: np.ndarray
     ) -> Self:
         kappas = np.full(n_classes, kappa, dtype=np.float64)
-        dfs = np.full(1 if shared else n_classes, float(df))
+        dfs = np.full(1 if shared else n_classes, df, dtype=np.float64)
         scales = scale.reshape(-1, *scale.shape[-2:])
         return cls(np.tile(mean, (n_classes, 1)), kappas, dfs, scales, shared)
 
@@ -152,19 +152,28 @@ class NormalInverseWishart(Conjugate):
         require(df > 0, "there are too few rows for a flat prior", USE_A_PRIOR, self.shared)
         return FullStudentT(self.mean, self.root, df, 1 + 1 / self.kappa)
 
-    def expected(self, statistics: Scatter) -> Scatter:
-        whitener = Mahalanobis(self.mean, self.mode_root).whitener
-        return expected_scatter(statistics, self.mean, whitener)
+    def whitener(self, at_mode: bool) -> np.ndarray:
+        """The inverse Cholesky factor of the covariance's mode, or else of its mean."""
+        divisor = self.df + self._mode_df
+        if not at_mode:  # with a divisor under the number of rows, EM could run away
+            rows = np.minimum(self.kappa.sum() if self.shared else self.kappa, self.df)
+            divisor = np.maximum(self.df - self.mean.shape[1] - 1, rows).clip(min=1e-3)
+        return self.distances.whitener * np.sqrt(divisor)[:, None, None]
 
-    def em_step(self, statistics: Scatter, posterior: Self | None) -> tuple[Self, float]:
+    def expected(self, statistics: Scatter, at_mode: bool) -> Scatter:
+        return statistics.expected(self.mean, self.whitener(at_mode))
+
+    def em_step(
+        self, statistics: Scatter, posterior: Self | None, at_mode: bool
+    ) -> tuple[Self, float]:
         if posterior is None:
             moments = statistics.moments
             require((moments.count > 0) | self.kappa.any(), "no cell is observed", USE_A_PRIOR)
             centre, _, variance = pooled_columns(moments)
             whitener = np.tile(np.diag(variance**-0.5), (len(statistics.scatter), 1, 1))
             loc = np.where(moments.count > 0, moments.mean, centre)
-            return self.update(expected_scatter(statistics, loc, whitener)), np.inf
-        updated = self.update(posterior.expected(statistics))
+            return self.update(statistics.expected(loc, whitener)), np.inf
+        updated = self.update(posterior.expected(statistics, at_mode))
         spread = np.sqrt(updated.scale.diagonal(axis1=1, axis2=2))
         moved = np.abs(updated.scale - posterior.scale) / (spread[:, :, None] * spread[:, None, :])
         return updated, float(moved.max())
@@ -207,5 +216,6 @@ class NormalInverseWishart(Conjugate):
 
 def pooled_columns(moments: Moments) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each column on its own: the default prior's mean and kappa, and a pooled variance."""
-    mean, kappa, df, scale = independent_prior(moments.count, moments.mean, moments.scatter, True)
-    return mean, kappa, (scale + moments.scatter.sum(axis=0)) / (df + moments.count.sum(axis=0))
+    count, scatter = moments.count, moments.scatter
+    mean, kappa, df, scale = independent_prior(count, moments.mean, scatter, 0 * count, True)
+    return mean, kappa, (scale + scatter.sum(axis=0)) / (df + count.sum(axis=0))

@@ -1,7 +1,8 @@
 """A program samples a block's parameters and returns one distribution per class."""
 
+import math
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import pyro
@@ -88,22 +89,43 @@ class Conjugate(Program):
     def leave_out(self, values: Matrix, codes: np.ndarray, at_mode: bool) -> np.ndarray:
         """Each training row's evidence (rows, classes), with that row taken out."""
 
-    def em_step(self, statistics: Any, posterior: Self | None) -> tuple[Self, float]:
-        """The posterior given expected statistics at the last one's mode, and how far it moved."""
+    def em_step(self, statistics: Any, posterior: Self | None, at_mode: bool) -> tuple[Self, float]:
+        """The posterior given the statistics that the last one expects, and how far it moved.
+
+        A point fit takes that expectation `at_mode`, and a posterior at its centre.
+        """
         raise NotImplementedError
 
-    def solve(self, statistics: Any, tolerance: float = _EM_TOLERANCE) -> tuple[Self, bool]:
-        """The posterior, approximated by EM if there are gaps, and whether that converged."""
+    def solve(
+        self,
+        statistics: Any,
+        at_mode: bool = True,
+        start: Self | None = None,
+        tolerance: float | None = None,
+    ) -> "Solution":
+        """The posterior. With gaps it is that of EM's expected statistics, which is too narrow."""
         if not statistics.has_gaps:
-            return self.update(statistics), True
-        posterior, last_change = self.em_step(statistics, None)
-        for _ in range(_EM_MAX_STEPS):
-            posterior, change = self.em_step(statistics, posterior)
-            at_rounding_error = last_change <= change < _EM_GOOD_ENOUGH / 10
+            return Solution(self.update(statistics))
+        tolerance = tolerance or (_EM_TOLERANCE if at_mode else _EM_GOOD_ENOUGH / 10)
+        changes = [math.inf]
+        posterior = start or self.em_step(statistics, None, at_mode)[0]
+        while len(changes) <= _EM_MAX_STEPS:
+            posterior, change = self.em_step(statistics, posterior, at_mode)
+            at_rounding_error = changes[-1] <= change < _EM_GOOD_ENOUGH / 10
+            changes.append(change)
             if change < tolerance or at_rounding_error:
                 break
-            last_change = change
-        return posterior, change < max(tolerance, _EM_GOOD_ENOUGH)
+        return Solution(posterior, change < max(tolerance, _EM_GOOD_ENOUGH), em_memory(changes[1:]))
+
+    def imputed(self, statistics: Any, points: Points, rng: np.random.Generator) -> Any:
+        """The statistics with their gaps drawn at the points of `draw_stacked`."""
+        return statistics
+
+    def draw_stacked(self, n_chains: int, rng: np.random.Generator) -> Points:
+        """One draw for each chain, from a program that has every chain's classes in turn."""
+        with isolated(int(rng.integers(2**31))):
+            values = {name: site["value"].numpy() for name, site in self._sample().items()}
+        return {name: each.reshape(n_chains, -1, *each.shape[1:]) for name, each in values.items()}
 
     def _site_shapes(self) -> dict[str, torch.Size]:
         return {name: site["value"].shape for name, site in latent_sites(probe(self)[0]).items()}
@@ -128,7 +150,19 @@ class Conjugate(Program):
         return latent_sites(poutine.trace(self).get_trace())
 
     def starts(self, statistics: Any, seed: int) -> Points:
-        return self.solve(statistics)[0].draw(1, seed)
+        return self.solve(statistics).posterior.draw(1, seed)
+
+
+class Solution(NamedTuple):
+    posterior: Any
+    converged: bool = True
+    memory: float = 0.0  # the steps that EM took to shrink its error by a factor of e
+
+
+def em_memory(changes: list[float]) -> float:
+    """From how far each step moved."""
+    shrinkage = math.log(max(changes) / changes[-1]) if changes[-1] else math.inf
+    return (len(changes) - 1) / max(shrinkage, 1.0)
 
 
 def tensors(*arrays: Any) -> list[torch.Tensor]:

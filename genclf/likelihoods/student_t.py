@@ -1,7 +1,7 @@
 """Independent Student-t features, which outliers hardly move."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -82,4 +82,5 @@ def _moments_without_outliers(rows: Rows) -> Moments:
     centre = class_medians(rows.values)
     reach = _FENCE * class_medians(np.abs(rows.values - centre))
     reach[reach == 0] = np.inf  # most of the class is tied
-    return Moments.of(rows.values.clip(centre - reach, centre + reach), rows.labels)
+    moments = Moments.of(rows.values.clip(centre - reach, centre + reach), rows.labels)
+    return replace(moments, steps=rows.steps)

@@ -20,6 +20,7 @@ from genclf.data.words import read_words
 from genclf.likelihoods.base import CLASS_AXIS, Axes, Block, Declaration, Likelihood
 from genclf.likelihoods.bernoulli import Bernoulli, BetaFlags
 from genclf.likelihoods.multinomial import DirichletShares, Multinomial
+from genclf.statistics.sums import Sums
 from genclf.statistics.word_sums import WordSums
 
 
@@ -105,6 +106,12 @@ class Text(Likelihood):
         else:
             program = self._of_words.bind(declaration, statistics.sums).program
         return TextBlock(declaration, program, statistics.sums, levels=(statistics.vocabulary,))
+
+    def as_summarised(self, block: Any, statistics: Sums) -> WordSums:
+        return WordSums(block.vocabulary, statistics)
+
+    def as_bound(self, statistics: WordSums) -> Sums:
+        return statistics.merged.sums
 
     def read(self, block: Any, table: Table, unseen: Unseen) -> Matrix:
         words = read_words(table, block.columns[0], self._split, block.word_index)

@@ -1,7 +1,7 @@
 """What all statistics can do."""
 
 from abc import ABC, abstractmethod
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -21,9 +21,23 @@ class Statistics(ABC):
         return self
 
     @property
+    def row_cells(self) -> int:
+        """How many cells of incomplete rows it holds until they are filled in."""
+        return 0
+
+    @property
     def has_gaps(self) -> bool:
         """Whether rows lack some of a set of dependent features, so there is no closed form."""
         return False
+
+    @property
+    def had_gaps(self) -> bool:
+        """Whether it has gaps, or had some that have been filled in."""
+        return self.has_gaps
+
+    def split(self) -> tuple[Self, Any]:
+        """The statistics of the rows without gaps, and the others as `Rows`, if there are any."""
+        return self, None
 
     @property
     @abstractmethod
@@ -44,3 +58,14 @@ def regrouped(array: np.ndarray, sources: np.ndarray) -> np.ndarray:
 def ratio(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
     """The quotient, for a numerator that is 0 wherever the denominator is."""
     return numerator / np.where(denominator == 0, 1.0, denominator)
+
+
+def dealt_at_random(weights: np.ndarray, probs: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Deal each row's weight out, a unit at a time. `probs` is (..., outcomes, rows)."""
+    units = np.ceil(weights - 1).clip(min=0)  # all but the last, which may be a fraction
+    uniform = rng.random((*probs.shape[:-2], 1, len(weights)))
+    chosen = (probs[..., :-1, :].cumsum(axis=-2) <= uniform).sum(axis=-2, keepdims=True)
+    dealt = (chosen == np.arange(probs.shape[-2])[:, None]) * (weights - units)
+    if units.any():
+        dealt += rng.multinomial(units.astype(np.int64), probs.mT).mT
+    return dealt

@@ -24,6 +24,28 @@ class Batch(NamedTuple):
     covariance: Tensor  # (patterns,): which precision matrix applies
     features: Tensor  # (patterns, missing)
 
+    def times(self, vectors: Tensor, matrices: Tensor) -> Tensor:
+        """Each row's vector (..., rows, missing) times its pattern's matrix."""
+        if len(self.features) == 1:
+            return vectors @ matrices[..., 0, :, :]
+        if len(self.features) < len(self.pattern):  # else each row has its own, in order
+            matrices = matrices.index_select(-3, self.pattern)
+        return (matrices * vectors[..., None]).sum(-2)
+
+    def add_by_pattern(self, totals: Tensor, matrices: Tensor, weights: Tensor) -> None:
+        """Add each pattern's matrix to its cells of `totals`, once for each of its rows' weights.
+
+        `totals` is (sets, covariances, features, features), and `weights` (sets, all rows).
+        """
+        width = totals.shape[-1]
+        pattern_weights = weights.new_zeros(len(weights), len(self.features))
+        pattern_weights.index_add_(1, self.pattern, weights[:, self.rows])
+        matrix_rows = self.covariance[:, None] * width + self.features
+        cells = matrix_rows[:, :, None] * width + self.features[:, None, :]
+        weighted = matrices * pattern_weights[:, :, None, None]
+        places = torch.arange(len(totals))[:, None] * totals[0].numel() + cells.ravel()
+        totals.view(-1).index_add_(0, places.ravel(), weighted.ravel())
+
 
 @dataclass(frozen=True)
 class Gaps:
@@ -58,21 +80,17 @@ class Gaps:
 
         `precision` is (..., covariances, features, features). `pull` is (..., rows, features):
         the precision times each residual, with zeros for its missing cells. Yields the batch,
-        the missing cells' expected residuals (..., rows, missing), their covariance
-        (..., patterns, missing, missing) and its log determinant (..., patterns).
+        the missing cells' expected residuals (..., rows, missing), an R whose R'R is their
+        covariance (..., patterns, missing, missing), and its log determinant (..., patterns).
         """
         for batch in self.batches:
             features = batch.features
             block = precision[
                 ..., batch.covariance[:, None, None], features[:, :, None], features[:, None, :]
             ]
-            covariance, log_det = _invert(block)
+            root, log_det = _inverse_root(block)
             local = pull[..., batch.rows[:, None], features[batch.pattern]]
-            if len(features) == 1:
-                expected = -local @ covariance[..., 0, :, :]
-            else:
-                expected = -(covariance[..., batch.pattern, :, :] * local[..., None, :]).sum(-1)
-            yield batch, expected, covariance, -log_det
+            yield batch, -batch.times(local, root.mT @ root), root, -log_det
 
     def corrections(self, precision: Tensor, pull: Tensor) -> tuple[Tensor, Tensor]:
         """What to add to a zero-filled row's squared distance and log determinant."""
@@ -92,11 +110,11 @@ class Gaps:
         )
 
 
-def _invert(block: Tensor) -> tuple[Tensor, Tensor]:
-    """The inverse and log determinant of positive definite matrices."""
+def _inverse_root(block: Tensor) -> tuple[Tensor, Tensor]:
+    """The inverse Cholesky factor and log determinant of positive definite matrices."""
     if block.shape[-1] == 1:
-        return 1 / block, block[..., 0, 0].log()
+        return block.rsqrt(), block[..., 0, 0].log()
     root = torch.linalg.cholesky_ex(block).L
     identity = torch.eye(block.shape[-1], dtype=block.dtype)
     inverse_root = torch.linalg.solve_triangular(root, identity, upper=False)
-    return inverse_root.mT @ inverse_root, 2 * root.diagonal(dim1=-2, dim2=-1).log().sum(-1)
+    return inverse_root, 2 * root.diagonal(dim1=-2, dim2=-1).log().sum(-1)

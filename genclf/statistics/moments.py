@@ -9,6 +9,7 @@ import numpy as np
 from genclf.data.labels import Labels
 from genclf.data.matrices import sum_of_squares
 from genclf.statistics.base import Statistics, ratio, regrouped
+from genclf.statistics.steps import Steps, added_steps
 
 
 @dataclass(frozen=True)
@@ -16,6 +17,7 @@ class Moments(Statistics):
     count: np.ndarray  # (classes, features), as are the others; missing cells do not count
     mean: np.ndarray
     scatter: np.ndarray
+    steps: Steps | None = None  # only the default priors need them
 
     @classmethod
     def of(cls, values: np.ndarray, labels: Labels) -> Self:
@@ -42,13 +44,24 @@ class Moments(Statistics):
         count = self.count + other.count
         step, share = other.mean - self.mean, ratio(other.count, count)
         scatter = self.scatter + other.scatter + self.count * share * step * step
-        return type(self)(count, self.mean + share * step, scatter)
+        steps = added_steps(self.steps, other.steps)
+        return type(self)(count, self.mean + share * step, scatter, steps)
 
     def regroup(self, sources: np.ndarray) -> Self:
-        return type(self)(*(regrouped(part, sources) for part in vars(self).values()))
+        count, mean, scatter = (regrouped(part, sources) for part in self._arrays)
+        return type(self)(count, mean, scatter, self.steps)
 
     def select(self, features: np.ndarray) -> Self:
-        return type(self)(*(part[:, features] for part in vars(self).values()))
+        count, mean, scatter = (part[:, features] for part in self._arrays)
+        return type(self)(count, mean, scatter, self.steps and self.steps.select(features))
+
+    @property
+    def _arrays(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        return self.count, self.mean, self.scatter
+
+    @property
+    def moments(self) -> Self:
+        return self
 
     @property
     def n_classes(self) -> int:

@@ -8,6 +8,7 @@ import numpy as np
 from genclf.data.labels import Labels
 from genclf.statistics.base import Statistics
 from genclf.statistics.moments import Moments
+from genclf.statistics.steps import Steps
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,10 @@ class Rows(Statistics):
 
     def without_rows(self) -> Moments:
         return Moments.of(self.values, self.labels)
+
+    @property
+    def steps(self) -> Steps:
+        return Steps.of(self.values, None, self.labels.row_weights @ ~np.isnan(self.values))
 
     def select(self, features: np.ndarray) -> Self:
         return type(self)(self.values[:, features], self.labels)

@@ -9,12 +9,13 @@ import numpy as np
 
 from genclf.data.columns import distinct_rows
 from genclf.data.labels import Labels
-from genclf.data.limits import MAX_COVARIANCE_CELLS, MAX_COVARIANCE_WIDTH, MAX_KEPT_INCOMPLETE_CELLS
+from genclf.data.limits import MAX_COVARIANCE_CELLS, MAX_COVARIANCE_WIDTH
 from genclf.data.matrices import sum_of_squares
 from genclf.statistics.base import Statistics, ratio, regrouped
-from genclf.statistics.gaps import Gaps
+from genclf.statistics.gap_rows import GapRows, added
 from genclf.statistics.moments import Moments
 from genclf.statistics.rows import Rows
+from genclf.statistics.steps import Steps, added_steps
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,8 @@ class Scatter(Statistics):
     scatter: np.ndarray  # (classes, features, features); one matrix for all if pooled
     pooled: bool
     incomplete: Rows | None = None  # points with the moments of each class and missingness pattern
+    steps: Steps | None = None
+    observed: Moments | None = None  # of the cells that were seen, once others have been filled in
 
     @classmethod
     def of(cls, values: np.ndarray, labels: Labels, pooled: bool = False) -> Self:
@@ -53,16 +56,13 @@ class Scatter(Statistics):
         return cls(labels.counts, mean, scatter, pooled, incomplete)
 
     def __add__(self, other: Self) -> Self:
-        count = self.count + other.count
-        step, share = other.mean - self.mean, ratio(other.count, count)
-        scatter = outer_products(step, self.count * share, self.pooled)
-        scatter += self.scatter
-        scatter += other.scatter
         incomplete = self.incomplete or other.incomplete
         if self.incomplete and other.incomplete:
             incomplete = _condense(self.incomplete + other.incomplete)
-        mean = self.mean + share[:, None] * step
-        return type(self)(count, mean, scatter, self.pooled, incomplete)
+        observed = self.moments + other.moments if self.observed or other.observed else None
+        count, mean, scatter = added(self.arrays, other.arrays, self.pooled)
+        steps = added_steps(self.steps, other.steps)
+        return type(self)(count, mean, scatter, self.pooled, incomplete, steps, observed)
 
     def regroup(self, sources: np.ndarray) -> Self:
         if self.pooled:
@@ -73,15 +73,23 @@ class Scatter(Statistics):
         incomplete = self.incomplete and self.incomplete.regroup(sources)
         count, mean = regrouped(self.count, sources), regrouped(self.mean, sources)
         incomplete = incomplete if incomplete and incomplete.size else None
-        return type(self)(count, mean, scatter, self.pooled, incomplete)
+        observed = self.observed and self.observed.regroup(sources)
+        return type(self)(count, mean, scatter, self.pooled, incomplete, self.steps, observed)
 
     def select(self, features: np.ndarray) -> Self:
         scatter = self.scatter[:, features][:, :, features]
-        kept = replace(self, mean=self.mean[:, features], scatter=scatter, incomplete=None)
-        if not self.incomplete:
-            return kept
-        rows = self.incomplete  # some may now be complete, or empty
-        return kept + self.of(rows.values[:, features], rows.labels, self.pooled)
+        kept = type(self)(self.count, self.mean[:, features], scatter, self.pooled)
+        if rows := self.incomplete:  # some may now be complete, or empty
+            kept += self.of(rows.values[:, features], rows.labels, self.pooled)
+        steps = self.steps and self.steps.select(features)
+        return replace(kept, steps=steps, observed=self.observed and self.observed.select(features))
+
+    def split(self) -> tuple[Self, Rows | None]:
+        return type(self)(*self.arrays, self.pooled), self.incomplete
+
+    @property
+    def arrays(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        return self.count, self.mean, self.scatter
 
     @property
     def n_classes(self) -> int:
@@ -89,28 +97,31 @@ class Scatter(Statistics):
 
     @property
     def size(self) -> int:
-        return self.scatter.size + (self.incomplete.size if self.incomplete else 0)
+        return self.scatter.size + self.row_cells
 
     def without_rows(self) -> Self:
-        """Many rare patterns are as good as the rows, so then only each feature's moments stay."""
-        if not self.incomplete or self.incomplete.size <= MAX_KEPT_INCOMPLETE_CELLS:
+        if not self.incomplete:
             return self
-        moments = self.incomplete.without_rows()
-        codes, features = np.repeat(moments.count.nonzero(), 2, axis=1)
-        sd = np.sqrt(ratio(moments.scatter, moments.count))[codes, features]
-        points = np.full((len(codes), self.mean.shape[1]), np.nan)
-        signs = np.resize([1, -1], len(sd))
-        points[np.arange(len(codes)), features] = moments.mean[codes, features] + signs * sd
-        labels = Labels(codes, moments.count[codes, features] / 2, self.n_classes)
-        return replace(self, incomplete=Rows(points, labels))
+        count, mean, scatter = (np.broadcast_to(0.0, part.shape) for part in self.arrays)
+        return type(self)(count, mean, scatter, self.pooled, observed=self.moments)
+
+    @property
+    def row_cells(self) -> int:
+        return self.incomplete.size if self.incomplete else 0
 
     @property
     def has_gaps(self) -> bool:
         return self.incomplete is not None
 
+    @property
+    def had_gaps(self) -> bool:
+        return self.has_gaps or self.observed is not None
+
     @cached_property
     def moments(self) -> Moments:
         """Each feature on its own, from all its observed cells. Pooled scatter is shared out."""
+        if self.observed:
+            return self.observed
         count = self.count[:, None].repeat(self.mean.shape[1], axis=1)
         squares = self.scatter.diagonal(axis1=1, axis2=2)
         squares = squares * ratio(count, count.sum(axis=0)) if self.pooled else squares
@@ -119,16 +130,23 @@ class Scatter(Statistics):
         return moments + Moments.of(rows.values, rows.labels) if rows else moments
 
     @cached_property
-    def gaps(self) -> Gaps:
+    def gap_rows(self) -> GapRows:
         assert self.incomplete
-        covariances = None if self.pooled else self.incomplete.labels.codes
-        return Gaps.of(np.isnan(self.incomplete.values), covariances)
+        return GapRows(self.incomplete, self.pooled)
 
+    def expected(self, loc: np.ndarray, whitener: np.ndarray) -> Self:
+        """EM's expectation step: the statistics that whole rows would give, on average.
 
-def outer_products(vectors: np.ndarray, weights: np.ndarray, pooled: bool) -> np.ndarray:
-    """Each class's weighted outer product, or their sum: (classes or 1, features, features)."""
-    scaled = vectors * np.sqrt(weights)[:, None]
-    return (scaled.T @ scaled)[None] if pooled else scaled[:, :, None] * scaled[:, None, :]
+        `loc` is (classes, features), and `whitener` each covariance's inverse Cholesky factor.
+        """
+        if not self.incomplete:
+            return self
+        rows = self.gap_rows
+        count, mean, scatter = rows.completed(
+            loc[None], whitener[None], rows.labels.row_weights[None]
+        )
+        total = added(self.arrays, (count[0], mean[0], scatter[0]), self.pooled)
+        return type(self)(*total, self.pooled)
 
 
 def check_covariance_size(n_covariances: int, width: int) -> None:

@@ -1,6 +1,6 @@
 """The one pass over the rows: each chunk becomes a summary, and summaries add."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol
 
@@ -13,6 +13,7 @@ from genclf.data.targets import check_class_count, read_labels
 from genclf.data.weights import are_shares
 from genclf.runtime.threads import map_in_order, spans
 from genclf.statistics.base import Statistics, regrouped
+from genclf.statistics.variants import Variants
 
 _CHUNK_CELLS = 2**20
 _LARGEST_CHUNK_CELLS = 2**22
@@ -33,6 +34,9 @@ class Summary:
     class_rows: np.ndarray  # (classes,): the number of rows
     class_weights: np.ndarray  # (classes,): their total weight
     statistics: tuple[Statistics, ...]  # one for each block
+    variants: Variants | None = None  # of the cells and labels that have been filled in
+    is_filled_in: bool = False  # whether its incomplete rows have given way to sums
+    has_unlabeled: bool = False  # whether such rows have been shared out among the classes
 
     def __add__(self, other: "Summary") -> "Summary":
         if self.classes != other.classes:
@@ -41,7 +45,34 @@ class Summary:
             return self.over(classes) + other.over(classes)
         statistics = tuple(a + b for a, b in zip(self.statistics, other.statistics, strict=True))
         rows, weights = self.class_rows + other.class_rows, self.class_weights + other.class_weights
-        return Summary(self.classes, rows, weights, statistics)
+        variants = None
+        if self.variants or other.variants:
+            variants = self._variants.plus(other._variants)
+        has_unlabeled = self.has_unlabeled or other.has_unlabeled
+        return Summary(self.classes, rows, weights, statistics, variants, False, has_unlabeled)
+
+    @property
+    def _variants(self) -> Variants:
+        return self.variants or Variants.of_certain(self.parts)
+
+    @property
+    def parts(self) -> tuple[np.ndarray | Statistics, ...]:
+        return self.class_weights, *self.statistics
+
+    @property
+    def row_cells(self) -> int:
+        """How many cells of incomplete rows it holds."""
+        return 0 if self.is_filled_in else sum(part.row_cells for part in self.statistics)
+
+    @property
+    def gives_away_rows(self) -> bool:
+        """Whether it holds incomplete rows, or beside its variants the sums of the last few."""
+        return bool(self.row_cells or (self.variants and not self.is_filled_in))
+
+    def of_blocks(self, blocks: list[int]) -> "Summary":
+        statistics = tuple(self.statistics[block] for block in blocks)
+        variants = self.variants and self.variants.of_blocks(blocks)
+        return replace(self, statistics=statistics, variants=variants)
 
     def as_counts(self, n_weighted_rows: int) -> "Summary":
         """A whole table's summary, scaled up if its weights turned out to be shares."""
@@ -65,7 +96,9 @@ class Summary:
     def _regroup(self, classes: Levels, sources: np.ndarray) -> "Summary":
         rows, weights = regrouped(self.class_rows, sources), regrouped(self.class_weights, sources)
         statistics = tuple(part.regroup(sources) for part in self.statistics)
-        return Summary(classes, rows, weights, statistics)
+        variants = self.variants and self.variants.regroup(sources)
+        flags = self.is_filled_in, self.has_unlabeled
+        return Summary(classes, rows, weights, statistics, variants, *flags)
 
     @property
     def seen_classes(self) -> Levels:
@@ -111,13 +144,15 @@ def summarise_coded(
     return Summary(classes, rows, labels.counts, statistics)
 
 
-def add_all(summaries: Iterable[Summary]) -> Summary:
+def add_all(
+    summaries: Iterable[Summary], bounded: Callable[[Summary], Summary] = lambda summary: summary
+) -> Summary:
     """Add as they come. Summaries that grow wait for one of their size, to stay near linear."""
     stack: list[Summary] = []
     for summary in summaries:
         while stack and stack[-1].size <= 2 * summary.size:
             summary = stack.pop() + summary
-        stack.append(summary)
+        stack.append(bounded(summary))
     return sum(reversed(stack[:-1]), stack[-1])
 
 

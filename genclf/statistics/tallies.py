@@ -112,6 +112,15 @@ class Combinations(Statistics):
     def margins(self) -> Tally:
         return Tally.of(Coded(self.cells.values, self.levels), self.cells.labels)
 
+    def split(self) -> tuple[Self, Rows | None]:
+        if not self.has_gaps:
+            return self, None
+        values, labels = self.cells.values, self.cells.labels
+        whole = values.min(axis=1) >= 0
+        lacking = ~whole & (values >= 0).any(axis=1)
+        gaps = Rows(np.where(values < 0, np.nan, values)[lacking], labels[lacking])
+        return type(self)(self.levels, Rows(values[whole], labels[whole])), gaps
+
     @property
     def has_gaps(self) -> bool:
         missing = self.cells.values[:, [len(found) > 1 for found in self.levels]] < 0

@@ -178,3 +178,22 @@ def test_other_rows_are_refused(penguins):
     ]:
         with pytest.raises(ValueError, match=message):
             gc.loo(model, *arguments)
+
+
+@pytest.mark.parametrize("kind", [gc.NaiveBayes, gc.LDA, gc.QDA])
+@pytest.mark.parametrize(("n_rows", "method"), [(300, "exact"), (3000, "approximate")])
+def test_rows_that_sway_the_prior_match_refits(kind, n_rows, method):
+    rng, y = np.random.default_rng(0), np.arange(n_rows) % 3
+    X = rng.normal(y[:, None], 1, (n_rows, 4))
+    X[y == 0, 1] = 5.0
+    X[:, 2] = y == 1
+    X[0, 1], X[1, 2], X[2, 3] = (
+        5.01,
+        0.4,
+        40,
+    )  # one class's only other value, an odd one, an outlier
+    result = gc.loo(kind().fit(X, y), X, y)
+    assert result.method == method
+    for row in range(8):
+        refit = kind().fit(np.delete(X, row, 0), np.delete(y, row)).predict_proba(X[[row]])[0]
+        np.testing.assert_allclose(result.proba[row], refit, atol=1e-9 if n_rows < 600 else 0.01)

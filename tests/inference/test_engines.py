@@ -62,7 +62,7 @@ def test_auto_samples_only_what_it_must_and_student_t_ignores_outliers(penguins)
     np.testing.assert_allclose(model.draws()["mass_loc"].mean(0)[:, 0], [3690, 3730, 5070], atol=40)
     assert model.draws()["mass_variance"].mean(0).sqrt().max() < 550
     np.testing.assert_allclose(model.explain(X).sum("term"), model.predict_joint_log_proba(X))
-    with pytest.raises(ValueError, match="needed all its rows"):
+    with pytest.raises(ValueError, match="needs all its rows"):
         model.partial_fit(X, y)
 
 
@@ -95,9 +95,12 @@ def test_missing_cells_in_a_covariance_under_em_and_nuts():
             [X[:150, 1].mean(), X[150:, 1].mean()],
             atol=0.15,
         )
-    assert ["approximate" in fitted.summary() for fitted in fits] == [False, True, False]
-    approximate, true = (fitted.draws()["numeric_loc"].std(0)[:, 1] for fitted in fits[1:])
-    assert (true > approximate).all()
+    assert ["augmentation" in fitted.summary() for fitted in fits] == [False, True, False]
+    for site in ("numeric_loc", "numeric_covariance"):
+        augmented, sampled = (fitted.draws(2000)[site] for fitted in fits[1:])
+        np.testing.assert_allclose(augmented.std(0), sampled.std(0), rtol=0.15)
+        assert ((augmented.mean(0) - sampled.mean(0)).abs() < 0.35 * sampled.std(0)).all()
+    assert np.abs(fits[1].predict_proba(X) - fits[2].predict_proba(X)).mean() < 0.005
 
 
 def test_em_with_thousands_of_patterns():
@@ -110,8 +113,8 @@ def test_em_with_thousands_of_patterns():
     np.testing.assert_allclose(model.draws()["numeric_covariance"][0], covariance, atol=0.08)
     assert len(pickle.dumps(model)) < X.nbytes / 20  # the rare patterns are not kept
     assert (model._fit.check_training_rows(model._table(X), y) == y).all()
-    with pytest.raises(ValueError, match="partial_fit throughout"):
-        model.partial_fit(X, y)
+    twice = model.partial_fit(X, y).draws()["numeric_covariance"][0]
+    np.testing.assert_allclose(twice, covariance, atol=0.08)
 
 
 def partly_labelled():

@@ -156,8 +156,7 @@ def test_semi_supervised_em_and_a_new_label_prior(reloaded):
     changed = model.with_label_prior({"x": 0.8, "y": 0.1, "z": 0.1})
     assert_same(changed, reloaded(changed), X)
     assert_same(changed, loaded.with_label_prior(changed.label_prior), X)
-    with pytest.raises(ValueError, match="none can be added"):
-        loaded.partial_fit(X, y)
+    assert_same(model.partial_fit(X, y), loaded.partial_fit(X, y), X)
 
 
 @pytest.mark.parametrize("preset", [gc.NaiveBayes, gc.JointBayes])
@@ -197,7 +196,7 @@ def test_a_later_default_prior_changes_nothing(tmp_path, monkeypatch, preset):
     model = preset().partial_fit(X, y)
     model.save(tmp_path / "model")
     monkeypatch.setattr(normal, "independent_prior", None)
-    monkeypatch.setattr(multivariate_normal, "correlated_prior", None)
+    monkeypatch.setattr(multivariate_normal, "own_covariance_prior", None)
     assert_same(model, gc.load(tmp_path / "model"), X)
 
 

@@ -10,6 +10,7 @@ from scipy import sparse
 from scipy.special import logsumexp
 from torch.distributions import biject_to
 
+from genclf.data.labels import Labels
 from genclf.likelihoods.collapse import log_likelihood
 from genclf.likelihoods.dirichlet import LOG_BASIS
 from genclf.likelihoods.tracing import Prefixed, latent_sites
@@ -42,7 +43,11 @@ def test_likelihood_from_statistics_is_the_sum_over_rows(family, missing):
     point = point_of(fitted.draws(1))
     trace = traced(fitted.model_, point, fitted.encode(X), torch.tensor(y))
     for block, site in zip(fitted.model_.blocks, ["y", fitted.model_.blocks[1].name], strict=True):
-        collapsed = log_likelihood(block.statistics)(pyro.condition(run, point)(block))
+        statistics = block.statistics
+        if statistics.had_gaps:  # a fit does not keep its incomplete rows
+            labels = Labels(np.asarray(y), None, len(fitted.classes_))
+            statistics = block.reduce(block.read(fitted._table(X), {}), labels)
+        collapsed = log_likelihood(statistics)(pyro.condition(run, point)(block))
         assert float(collapsed) == pytest.approx(float(trace.nodes[site]["log_prob_sum"]), abs=1e-9)
 
 

@@ -1,11 +1,15 @@
+from functools import partial
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
 import genclf as gc
+from experiments.coverage import on_fixed_truth
 from genclf.likelihoods.default_prior import (
-    correlated_prior,
     independent_prior,
+    own_covariance_prior,
+    shared_covariance_prior,
 )
 
 MODELS = ["naive", "naive shared", "qda", "lda"]
@@ -26,16 +30,18 @@ def prior(model, groups, weight=1.0):
     count = weight * np.array([len(rows) for rows in groups], dtype=float)
     mean = np.array([rows.sum(0) / max(len(rows), 1) for rows in groups])
     scatter = weight * np.array([(x - m).T @ (x - m) for x, m in zip(groups, mean, strict=True)])
-    function = correlated_prior
+    function = shared_covariance_prior if model == "lda" else own_covariance_prior
     if model.startswith("naive"):
-        function, count = independent_prior, np.broadcast_to(count[:, None], mean.shape)
+        function = partial(independent_prior, shared=model == "naive shared")
+        count = np.broadcast_to(count[:, None], mean.shape)
         scatter = scatter.diagonal(axis1=1, axis2=2)
     elif model == "lda":
-        scatter = scatter.sum(0, keepdims=True)
+        scatter = scatter.sum(0)
     for statistic in (count, mean, scatter):
         statistic.flags.writeable = False
     with np.errstate(divide="raise", invalid="raise", over="raise"):
-        return function(count, mean, scatter, model in ("lda", "naive shared"))
+        mean, kappa, df, scale = function(count, mean, scatter, np.zeros_like(mean))
+    return mean, kappa, df, scale[None] if model == "lda" else scale
 
 
 def assert_same(first, second, rtol=1e-10):
@@ -62,6 +68,7 @@ def test_class_order_and_empty_classes_change_nothing(model):
     mean, kappa, df, scale = prior(model, [c, a[:0], a, b, a[:0]])
     if model in ("naive", "qda"):
         kappa, scale = kappa[[2, 3, 0]], scale[[2, 3, 0]]
+        df = df[[2, 3, 0]] if model == "qda" else df
     assert_same((mean, kappa, df, scale), prior(model, [a, b, c]))
 
 
@@ -86,22 +93,23 @@ def test_is_proper_on_degenerate_data(model, groups, weight):
     assert all(np.isfinite(part).all() for part in (mean, kappa, df, scale))
     assert np.all(kappa > 0)
     matrix = scale if scale.ndim == 3 else scale[..., None] * np.eye(len(mean))
-    assert df > (len(mean) + 1 if scale.ndim == 3 else 0)
+    assert np.all(df > (len(mean) if scale.ndim == 3 else 0))
     assert_allclose(matrix, matrix.mT, rtol=1e-12)
     assert np.linalg.eigvalsh(matrix).min() > 0
 
 
 @each_model
-def test_distance_between_classes_does_not_inflate_variances(model):
+def test_distance_between_classes_adds_a_few_rows_to_a_variance_at_most(model):
     near = classes()
     far = [near[0] + [1e9, 0, 0, 0], *near[1:]]
-    mean, kappa, df, scale = prior(model, far)
-    assert_same((df, scale), prior(model, near)[2:], rtol=1e-5)
-    # The posterior adds kappa (class mean - prior mean)^2 to a class's scatter: two rows at most.
-    kappa = kappa[:, None] if scale.ndim == 3 else kappa
+    mean, kappa, _, scale = prior(model, far)
+    nearer = [near[0] + [1e4, 0, 0, 0], *near[1:]]
+    assert_allclose(variances(scale), variances(prior(model, nearer)[3]), rtol=1e-3)
+    # The posterior adds kappa (class mean - prior mean)^2 to a class's scatter.
+    kappa = np.reshape(kappa, (-1, 1)) if scale.ndim == 3 else kappa
     added = kappa * (np.array([rows.mean(0) for rows in far]) - mean) ** 2
     within = sum(len(rows) * rows.var(0) for rows in near) / 36
-    assert (added < 2 * within).all()
+    assert (added < 5 * within).all()
 
 
 @each_model
@@ -118,18 +126,17 @@ def test_rounding_error_in_a_constant_column_is_not_a_variance(model):
 @pytest.mark.parametrize("model", ["naive", "qda"])
 def test_classes_borrow_strength_only_where_their_variances_agree(model):
     a, b = np.random.default_rng(1).normal(size=(2, 2000, 6)) @ (np.eye(6) + 0.1)
-    assert prior(model, [a, b + 3])[2] > 300
-    assert prior(model, [a, 5 * b])[2] < 20
+    assert np.min(prior(model, [a, b + 3])[2]) > 100
+    assert np.max(prior(model, [a, 5 * b])[2]) < len(a) / 50
 
 
-def test_classes_lean_on_their_diagonals_only_without_correlations_of_their_own():
-    a, b = np.random.default_rng(3).normal(size=(2, 300, 8))
-    b *= np.geomspace(0.2, 5, 8)
+def test_scarce_rows_lean_on_their_diagonals_only_without_correlations_of_their_own():
+    a, b = np.random.default_rng(3).normal(size=(2, 30, 40))
     uncorrelated = prior("qda", [a, b])[2]
-    # The two correlations cancel in the pooled scatter.
-    a[:, 1] += a[:, 0]
-    b[:, 1] -= b[:, 0] / 0.2**2
-    assert uncorrelated > prior("qda", [a, b])[2] + 15
+    # The two classes' correlations cancel in the pooled scatter.
+    a[:, 1::2] += a[:, ::2]
+    b[:, 1::2] -= b[:, ::2]
+    assert (uncorrelated > prior("qda", [a, b])[2] + 15).all()
 
 
 def test_a_class_that_is_tighter_in_every_column_has_a_tighter_prior():
@@ -178,17 +185,42 @@ def test_the_shared_ridge_spares_near_copies():
     rng = np.random.default_rng(2)
     x, noise, other = rng.normal(size=(3, 400))
     rows = np.column_stack([x, x + 0.05 * noise, other])
-    ridge = prior("lda", [rows[:200], rows[200:]])[3][0].diagonal()
-    assert ridge[:2].max() < ridge[2] / 30
+    y = np.arange(2).repeat(200)
+    covariance = gc.LDA(random_state=0).fit(rows, y).draws()["numeric_covariance"].mean(0).numpy()
+    thin = np.array([1.0, -1.0, 0.0])
+    assert thin @ covariance @ thin == pytest.approx((rows @ thin).var(), rel=0.1)
 
 
 def test_a_class_without_cells_in_one_column_leaves_that_column_to_the_others():
     count = np.array([[5.0, 5.0], [8.0, 8.0], [6.0, 0.0]])
     mean = np.array([[1.0, 101.0], [2.0, 103.0], [3.0, 0.0]])
     scatter = np.array([[4.0, 3.0], [6.0, 9.0], [5.0, 0.0]])
-    whole = independent_prior(count, mean, scatter, shared=False)
-    alone = independent_prior(count[:2, 1:], mean[:2, 1:], scatter[:2, 1:], shared=False)
-    assert_allclose(
-        [whole[0][1], *whole[1][:2, 1], *whole[3][:2, 1] / whole[2]],
-        [alone[0][0], *alone[1][:, 0], *alone[3][:, 0] / alone[2]],
-    )
+    centre, _, df, scale = independent_prior(count, mean, scatter, 0 * count, shared=False)
+    assert centre[1] == pytest.approx(np.average([101, 103], weights=[5 / 6, 8 / 9]))
+    assert scale[2, 1] / df == pytest.approx((3 + 9) / (4 + 7))
+
+
+@pytest.mark.parametrize(("rows_per_feature", "least"), [(10, 0.85), (3, 0.8)])
+@pytest.mark.parametrize(
+    ("name", "truth"),
+    [
+        ("NaiveBayes", "spreads differ by column"),
+        ("LDA", "neighbours 0.9"),
+        ("LDA", "two factors"),
+        ("QDA", "independent"),
+        ("QDA", "one class twice as wide"),
+        ("QDA", "opposite correlations"),
+    ],
+)
+def test_intervals_cover_a_fixed_truth(name, truth, rows_per_feature, least):
+    found = on_fixed_truth(name, truth, 12, rows_per_feature, n_fits=60)
+    assert found.filter(["means", "variances", "correlations"]).mean().min() > least
+
+
+@pytest.mark.parametrize(("n_rows", "width"), [(30, 100), (60, 20), (400, 10)])
+def test_lda_simulates_rows_with_the_datas_variance(n_rows, width):
+    rng, y = np.random.default_rng(9), np.arange(n_rows) % 3
+    X = rng.normal(size=(n_rows, width)) * np.geomspace(0.1, 10, width)
+    X[:, : width // 2] += X[:, :1] * 5 + y[:, None]
+    simulated, _ = gc.LDA(random_state=0).fit(X, y).sample(20_000)
+    assert np.mean(simulated.var(0) / X.var(0, ddof=1)) == pytest.approx(1, abs=0.15)

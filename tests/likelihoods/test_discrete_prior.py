@@ -76,6 +76,12 @@ def test_empty_columns_say_nothing_even_where_a_new_row_has_them(family, inferen
     assert simulated.shape == (50, 600) and set(simulated.indices % 100) == {0}
 
 
+def test_simulated_hashed_rows_stay_sparse():
+    X = sparse.csr_array((np.ones(4), (range(4), [5, 9, 5, 70])), (4, 2**22))
+    simulated = gc.NaiveBayes().fit(X, [0, 0, 1, 1]).sample(20_000)[0]  # 670 GB if dense
+    assert set(simulated.indices) == {5, 9, 70}
+
+
 def test_flags_that_are_always_true_say_nothing():
     X, y = long_tail(gc.Bernoulli(), width=6)
     weights = np.random.default_rng(0).uniform(0.5, 2, len(y))

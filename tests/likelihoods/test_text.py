@@ -111,7 +111,8 @@ def merged_words(monkeypatch):
 def test_a_stream_does_not_copy_its_vocabulary_for_each_batch(merged_words):
     model = gc.NaiveBayes(text="body")
     for seed in range(400):
-        model.partial_fit(*batch(seed, 20))
+        X, y = batch(seed, 20)
+        model.partial_fit(X.assign(day=str(seed)), y)
     assert sum(merged_words) < 12 * 400 * 20  # a copy for each batch would make it 200 times
 
 

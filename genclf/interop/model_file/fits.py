@@ -8,7 +8,8 @@ import torch
 
 from genclf.data.schema import Schema
 from genclf.densities.mixtures import DrawAverage
-from genclf.inference.block_fit import BlockFit, from_points
+from genclf.inference.block_fit import BlockFit
+from genclf.inference.block_solver import from_points
 from genclf.inference.closed_form import Estimate
 from genclf.inference.hand_written import RowFit
 from genclf.inference.probe_rows import rows_near_means
@@ -84,7 +85,8 @@ def read_block_fit(
         _read_estimate(each, block, model.class_weights)
         for each, block in zip(section["blocks"], blocks, strict=True)
     )
-    return BlockFit(model, plan, seed, estimates, section["run"], section["used_unlabeled"])
+    fit = BlockFit(model, plan, seed, estimates, section["run"], section["used_unlabeled"])
+    return fit.without_rows()  # which format 1 held
 
 
 def _block_section(block: Block) -> Section:
@@ -109,6 +111,7 @@ def _estimate_section(estimate: Estimate) -> Section:
     return {
         "method": estimate.method,
         "posterior": estimate.posterior,
+        "components": tuple(estimate.components),
         "converged": bool(estimate.converged),
         "points": estimate.points,
         "by_feature": isinstance(density, DrawAverage) and bool(density.by_feature),
@@ -119,7 +122,8 @@ def _read_estimate(section: Section, block: Block, class_weights: np.ndarray) ->
     method, posterior, points = section["method"], section["posterior"], section["points"]
     if posterior is not None:
         density = posterior.plug_in() if method in ("mle", "map") else posterior.predictive()
-        return Estimate(block, method, density, posterior, converged=section["converged"])
+        components = section.get("components", ())  # format 1 has none
+        return Estimate(block, method, density, posterior, None, section["converged"], components)
     if isinstance(block.program, UserProgram):
         with trying(block.program.fn, block.name):
             check_sites(probe(block.program)[0], points)

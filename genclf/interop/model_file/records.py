@@ -1,7 +1,7 @@
 """The words of the file format for settings, statistics and priors.
 
-The names and fields here are format version 1. If a class changes, its entry must go on writing
-and reading these.
+If a class changes, its entry must go on reading the fields of every earlier format. Those that
+format 1 lacks have defaults.
 """
 
 from dataclasses import replace
@@ -37,9 +37,11 @@ from genclf.likelihoods.user_program import UserProgram
 from genclf.statistics.moments import Moments
 from genclf.statistics.rows import Rows
 from genclf.statistics.scatter import Scatter
+from genclf.statistics.steps import Steps
 from genclf.statistics.summary import Summary
 from genclf.statistics.sums import Sums
 from genclf.statistics.tallies import Combinations, Tally
+from genclf.statistics.variants import Variants
 from genclf.statistics.word_sums import WordSums
 
 _CONTAINERS = {"numpy", "sparse", *(library.value for library in nw.Implementation)}
@@ -101,9 +103,15 @@ _SETTINGS = (
 )
 
 _STATISTICS = (
-    record("summary", Summary, "classes class_rows class_weights statistics"),
-    record("moments", Moments, "count mean scatter"),
-    record("scatter", Scatter, "count mean scatter pooled incomplete"),
+    record(
+        "summary",
+        Summary,
+        "classes class_rows class_weights statistics variants is_filled_in has_unlabeled",
+    ),
+    record("variants", Variants, "drawn features rest"),
+    record("steps", Steps, "marks has_many count"),
+    record("moments", Moments, "count mean scatter steps"),
+    record("scatter", Scatter, "count mean scatter pooled incomplete steps observed"),
     record("sums", Sums, "count total log_base other_outcomes"),
     Form("word_sums", WordSums, _word_fields, WordSums),
     record("tally", Tally, "levels counts"),

@@ -1,0 +1,67 @@
+"""Fit a model of blocks: closed forms where they exist, and an engine for the rest."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from genclf.densities.mixtures import DrawAverage
+from genclf.inference.augmentation.run import Completions
+from genclf.inference.block_fit import BlockFit
+from genclf.inference.block_target import BlockTarget
+from genclf.inference.closed_form import Estimate, check_has_exact_posterior
+from genclf.inference.engines import run_engine, warn_once
+from genclf.inference.factorisation import factorises
+from genclf.inference.fit import for_prediction
+from genclf.inference.imputation import Imputation
+from genclf.inference.semi_supervised import Unlabeled
+from genclf.inference.settings import Plan
+from genclf.inference.target import wanted_ess
+from genclf.likelihoods.base import Block
+from genclf.likelihoods.program import Conjugate
+from genclf.likelihoods.tracing import Points, n_points
+from genclf.model import Model, points_of
+
+
+def fit_blocks(
+    model: Model, plan: Plan, seed: int, earlier: Completions, unlabeled: Unlabeled | None
+) -> tuple[BlockFit, Imputation]:
+    """`earlier` is as in `Imputation`."""
+    if plan.engine is None:
+        for block in model.blocks:
+            check_has_exact_posterior(block)
+    all_conjugate = all(isinstance(block.program, Conjugate) for block in model.blocks)
+    closed = plan.closed_forms and (all_conjugate or not unlabeled)
+    # Solving the conjugate blocks in any case refuses an estimate that does not exist.
+    imputation = Imputation.of(model, plan, earlier, unlabeled if closed else None)
+    solved = {name: imputation.estimate(name) for name in imputation.solved if closed}
+    outcome = None
+    if rest := [block for block in model.blocks if block.name not in solved]:
+        target = BlockTarget(rest, unlabeled.cells(model) if unlabeled else None)
+        target.wanted_ess = wanted_ess(model.class_weights, bool(target.mixtures))
+        outcome = run_engine(target, plan, seed)
+        for block in rest:
+            points = block.program.relabel(points_of(block, outcome.points))
+            by_feature = not plan.is_point and factorises(block, points)
+            solved[block.name] = from_points(
+                block, plan.engine_method, points, model.class_weights, by_feature
+            )
+        outcome = replace(outcome, points={})
+    estimates = tuple(solved[block.name] for block in model.blocks)
+    problems = list(outcome.problems) if outcome else []
+    if not all(estimate.converged for estimate in estimates):
+        problems.append(
+            "EM did not converge: too much is missing to settle it. Use inference='nuts'."
+        )
+    warn_once(problems)
+    fit = BlockFit(model, plan, seed, estimates, outcome, bool(unlabeled))
+    return fit.without_rows(), imputation
+
+
+def from_points(
+    block: Block, method: str, points: Points, class_weights: np.ndarray, by_feature: bool
+) -> Estimate:
+    kept = for_prediction(points, class_weights)
+    density = block.program.density(kept)
+    if n_points(kept) > 1:
+        density = DrawAverage(density, n_points(kept), len(class_weights), by_feature)
+    return Estimate(block, method, density, points=points)
