@@ -17,7 +17,8 @@ from genclf.data.table import Table, as_table, is_dask
 from genclf.data.targets import as_label_column, read_labels
 from genclf.data.weights import as_weights, count_weighted
 from genclf.inference.forgetting import Forgetter
-from genclf.interop.dask_pairing import paired, partitions, shuffles
+from genclf.interop.dask_history import shuffles, sorted_index
+from genclf.interop.dask_pairing import paired, partitions
 from genclf.statistics.summary import Summary, add_all, summarise
 
 OfPartition = Callable[[Table, Column, np.ndarray | None], Any]  # of rows, labels and weights
@@ -26,8 +27,13 @@ Summarised = tuple[Summary, int]  # with the number of rows that have weight
 _FAN_IN = 8
 _UNSETTLED_ORDER = (
     "X comes from a merge, shuffle, sort or set_index, which Dask may run again with the rows in "
-    "another order, so these predictions may not line up with X. Call .persist() on the frame "
-    "first, or predict inside its map_partitions."
+    "another order, so these predictions may not line up with X, and frame.assign(...) of them "
+    "can fail. The frame must be persisted first: frame = frame.persist(). Or predict inside its "
+    "map_partitions."
+)
+_SORTED_BY_INDEX = (
+    "from_pandas sorted X by its index, so these predictions are in the order of the Dask frame, "
+    "not of the pandas one. To keep that order, use from_pandas(..., sort=False)."
 )
 
 
@@ -85,6 +91,8 @@ def predict(method: Callable[[Any], np.ndarray], X: Any, like: np.ndarray) -> da
     """`method` of each partition, lazily. `like` is an empty result."""
     if shuffles(X):
         warnings.warn(_UNSETTLED_ORDER, stacklevel=3)
+    elif sorted_index(X):
+        warnings.warn(_SORTED_BY_INDEX, stacklevel=3)
     parts = partitions(X, optimise=True)
     if isinstance(X, da.Array):
         lengths = X.chunks[0]

@@ -153,5 +153,102 @@ def test_predictions_line_up_with_their_rows(model, parquet):
         np.testing.assert_array_equal(rows["predicted"], model.predict(rows[FEATURES]))
         right = np.average(rows["predicted"] == rows["label"], weights=rows["weight"])
         assert model.score(frame[FEATURES], frame["label"], frame["weight"]) == pytest.approx(right)
-    with pytest.warns(UserWarning, match="may not line up.*persist"):
+    with pytest.warns(UserWarning, match="may not line up.*assign.*must be persisted first"):
         model.predict(merged()[FEATURES])
+
+
+TRAIN = TABLE.sample(frac=0.8, random_state=0)  # as train_test_split leaves it
+PERMUTED = TABLE.sample(frac=1, random_state=0)
+
+
+@pytest.mark.filterwarnings("ignore:A column-vector y")
+@pytest.mark.parametrize("index", [TRAIN.index, TRAIN.index.map("row {}".format)])
+def test_a_series_is_aligned_with_a_frame_that_was_sorted_and_persisted(index):
+    table = TRAIN.set_axis(index)
+    X = lazy(table[FEATURES], 3).persist()
+    assert_fits_as_in_memory(X, table["label"], table["weight"], table)
+    assert_fits_as_in_memory(X, table[["label"]], None, table)
+
+
+def test_a_series_is_aligned_with_rows_moved_within_partitions():
+    named = TABLE.set_index("id")
+    assert_fits_as_in_memory(lazy(n=1).set_index("id")[FEATURES], named["label"], named["weight"])
+    X = lazy(TRAIN.sort_index()).sample(frac=1)[FEATURES]
+    assert_fits_as_in_memory(X, TRAIN["label"].sort_index(), None, TRAIN)
+
+
+def persisted_apart(frame):
+    return frame[FEATURES].persist(), frame["label"].persist()
+
+
+MOVED_APART = {
+    "index or position": lambda: (lazy(PERMUTED[FEATURES]).persist(), PERMUTED["label"]),
+    "array": lambda: (lazy(TRAIN[FEATURES]).to_dask_array(lengths=True), TRAIN["label"]),
+    "persisted array": lambda: (lazy(TRAIN[FEATURES]).values.persist(), TRAIN["label"]),
+    "array of persisted": lambda: (lazy(TRAIN[FEATURES]).persist().values, TRAIN["label"]),
+    "persisted sort": lambda: (lazy().sort_values("a").persist()[FEATURES], lazy()["label"]),
+    "persisted sort of y": lambda: (lazy()[FEATURES], lazy().sort_values("a").persist()["label"]),
+    "persisted set_index": lambda: (lazy().set_index("id").persist()[FEATURES], TABLE["label"]),
+    "persisted merge": lambda: (merged().persist()[FEATURES], TABLE["label"]),
+    "one set_index": lambda: (lazy(n=1).set_index("id")[FEATURES], lazy(n=1)["label"]),
+    "one sort": lambda: (lazy(n=1).sort_values("a")[FEATURES], TABLE["label"]),
+    "one sort, array": lambda: (lazy(n=1).sort_values("a")[FEATURES], TABLE["label"].to_numpy()),
+    "sample": lambda: (lazy().sample(frac=1)[FEATURES], TABLE["label"]),
+    "sample, arrays": lambda: (lazy().sample(frac=1)[FEATURES].values, TABLE["label"].to_numpy()),
+    "sample, renumbered": lambda: (
+        lazy().sample(frac=1).reset_index(drop=True)[FEATURES],
+        lazy()["label"],
+    ),
+    "own function": lambda: (lazy()[FEATURES].map_partitions(lambda p: p[::-1]), TABLE["label"]),
+    "merge, persisted apart": lambda: persisted_apart(merged()),
+    "merge, y computed apart": lambda: (merged()[FEATURES].persist(), merged()["label"].compute()),
+    "ties, persisted apart": lambda: persisted_apart(lazy().set_index("group")),
+}
+
+
+@pytest.mark.parametrize("case", MOVED_APART)
+def test_rows_moved_without_their_labels_are_refused(case):
+    with pytest.raises(ValueError, match=r"cannot be paired with y.*one Dask frame"):
+        gc.QDA().fit(*MOVED_APART[case]())
+
+
+@pytest.mark.parametrize("kind", ["csv", "parquet"])
+def test_files_whose_index_restarts_are_paired_by_position(kind, parquet, tmp_path):
+    lazy().to_csv(tmp_path / "*.csv", index=False)
+    frame = dd.read_csv(tmp_path / "*.csv") if kind == "csv" else dd.read_parquet(parquet)
+    for X in (frame[FEATURES], frame.persist()[FEATURES], frame[FEATURES].values):
+        assert_fits_as_in_memory(X, TABLE["label"], frame["weight"])
+    if kind == "csv":  # Dask cannot persist a few Parquet columns: see the next test
+        X = frame[FEATURES].fillna(0).persist()
+        assert_fits_as_in_memory(X, frame["label"].persist(), frame["weight"].compute())
+
+
+def test_a_frame_that_dask_persisted_wrongly_is_refused(parquet):
+    X = dd.read_parquet(parquet)[FEATURES].persist()
+    if len(X.expr.operand("keys")) == X.npartitions:
+        pytest.skip("This version of Dask keeps count of fused partitions.")
+    with pytest.raises(ValueError, match="Persist the whole frame"):
+        gc.QDA().fit(X, TABLE["label"])
+
+
+def test_labels_in_the_order_of_the_partitions_are_not_refused():
+    unsorted = dd.from_pandas(TRAIN, npartitions=3, sort=False)[FEATURES]
+    renumbered = lazy(TRAIN.reset_index(drop=True))[FEATURES]
+    array = da.from_array(TRAIN[FEATURES].to_numpy(), chunks=200)
+    for X in (unsorted.persist(), unsorted.values, renumbered.persist(), renumbered.values, array):
+        assert_fits_as_in_memory(X, TRAIN["label"], None, TRAIN)
+    assert_fits_as_in_memory(*persisted_apart(lazy()))
+    for frame in (merged().persist(), lazy().sort_values("a").persist()):
+        assert_fits_as_in_memory(frame[FEATURES], frame["label"].compute())
+        assert_fits_as_in_memory(frame[FEATURES].values, frame["label"].compute())
+    looked_up = lazy().merge(pd.DataFrame({"group": range(7), "z": 1}), how="left")
+    assert_fits_as_in_memory(looked_up[FEATURES], TABLE["label"])
+
+
+@pytest.mark.filterwarnings("error")
+def test_predicting_on_a_frame_that_from_pandas_sorted_warns():
+    model, X = gc.LDA().fit(TABLE[FEATURES], TABLE["label"]), TRAIN[FEATURES]
+    with pytest.warns(UserWarning, match="sort=False"):
+        model.predict(lazy(X))
+    kept = model.predict(dd.from_pandas(X, npartitions=3, sort=False))
+    np.testing.assert_array_equal(kept.compute(), model.predict(X))
