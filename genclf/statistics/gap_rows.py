@@ -20,8 +20,9 @@ class GapRows:
     def __init__(self, rows: Rows, pooled: bool) -> None:
         order = rows.labels.codes.argsort(kind="stable")
         self.values, self.labels, self.pooled = rows.values[order], rows.labels[order], pooled
-        self.missing = np.isnan(self.values)
-        self.gaps = Gaps.of(self.missing, None if pooled else self.labels.codes)
+        missing = np.isnan(self.values)
+        self._missing_cells = np.flatnonzero(missing)
+        self.gaps = Gaps.of(missing, None if pooled else self.labels.codes)
         self._classes, self._starts = np.unique(self.labels.codes, return_index=True)
         spans = map(slice, self._starts, [*self._starts[1:], None])
         self._by_covariance = (
@@ -55,11 +56,11 @@ class GapRows:
         draws = means.copy() if rng else means
         second = np.zeros(whitener.shape)
         for batch, fill, root, _ in self.gaps.condition(precision, torch.from_numpy(pull)):
-            cells = slice(None), batch.rows[:, None], batch.features[batch.pattern]
-            torch.from_numpy(means)[cells] = fill
+            cells = slice(None), batch.cells.numpy()
+            means.reshape(len(loc), -1)[cells] = fill.numpy()
             if rng:
                 noise = torch.from_numpy(rng.standard_normal(fill.shape))
-                torch.from_numpy(draws)[cells] = fill + batch.times(noise, root)
+                draws.reshape(len(loc), -1)[cells] = (fill + batch.times(noise, root)).numpy()
             if expected[:, batch.rows.numpy()].any():  # the means alone understate the spread
                 batch.add_by_pattern(
                     torch.from_numpy(second), root.mT @ root, torch.from_numpy(expected)
@@ -78,9 +79,10 @@ class GapRows:
         self, loc: np.ndarray, whitener: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, torch.Tensor]:
         """With zeros for missing cells; the precision times them; and the precision."""
-        residual = self.values - (loc if loc.shape[1] == 1 else loc.take(self.labels.codes, axis=1))
+        residual = loc.take(self.labels.codes, axis=1)
+        np.subtract(self.values, residual, out=residual)
         if self.gaps.batches:
-            np.copyto(residual, 0.0, where=self.missing)
+            residual.reshape(len(loc), -1)[:, self._missing_cells] = 0.0
         precision, pull = whitener.mT @ whitener, np.empty_like(residual)
         for index, rows in self._by_covariance:
             np.matmul(residual[:, rows], precision[:, index], out=pull[:, rows])

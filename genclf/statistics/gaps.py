@@ -23,12 +23,18 @@ class Batch(NamedTuple):
     pattern: Tensor  # (rows,): an index into the next two
     covariance: Tensor  # (patterns,): which precision matrix applies
     features: Tensor  # (patterns, missing)
+    cells: Tensor  # (rows, missing): places in the flattened rows
+
+    def matrix_cells(self, width: int) -> Tensor:
+        """Each pattern's block, as places in the flattened matrices."""
+        starts = (self.covariance[:, None] * width + self.features) * width
+        return (starts[:, :, None] + self.features[:, None, :]).ravel()
 
     def times(self, vectors: Tensor, matrices: Tensor) -> Tensor:
         """Each row's vector (..., rows, missing) times its pattern's matrix."""
-        if len(self.features) == 1:
+        if self.features.shape[0] == 1:
             return vectors @ matrices[..., 0, :, :]
-        if len(self.features) < len(self.pattern):  # else each row has its own, in order
+        if self.features.shape[0] < self.pattern.shape[0]:  # else each row has its own, in order
             matrices = matrices.index_select(-3, self.pattern)
         return (matrices * vectors[..., None]).sum(-2)
 
@@ -37,13 +43,11 @@ class Batch(NamedTuple):
 
         `totals` is (sets, covariances, features, features), and `weights` (sets, all rows).
         """
-        width = totals.shape[-1]
-        pattern_weights = weights.new_zeros(len(weights), len(self.features))
+        pattern_weights = weights.new_zeros(len(weights), self.features.shape[0])
         pattern_weights.index_add_(1, self.pattern, weights[:, self.rows])
-        matrix_rows = self.covariance[:, None] * width + self.features
-        cells = matrix_rows[:, :, None] * width + self.features[:, None, :]
+        cells = self.matrix_cells(totals.shape[-1])
         weighted = matrices * pattern_weights[:, :, None, None]
-        places = torch.arange(len(totals))[:, None] * totals[0].numel() + cells.ravel()
+        places = torch.arange(len(totals))[:, None] * totals[0].numel() + cells
         totals.view(-1).index_add_(0, places.ravel(), weighted.ravel())
 
 
@@ -70,7 +74,8 @@ class Gaps:
                 groups, pattern = np.unique(group[piece], return_inverse=True)
                 features = missing[example[groups]].nonzero()[1].reshape(-1, size)
                 parts = piece, pattern, which[example[groups]], features
-                batches.append(Batch(*map(torch.from_numpy, parts)))
+                cells = piece[:, None] * missing.shape[1] + features[pattern]
+                batches.append(Batch(*map(torch.from_numpy, (*parts, cells))))
         return cls(tuple(batches))
 
     def condition(
@@ -83,13 +88,12 @@ class Gaps:
         the missing cells' expected residuals (..., rows, missing), an R whose R'R is their
         covariance (..., patterns, missing, missing), and its log determinant (..., patterns).
         """
+        matrices, pulls = precision.flatten(-3), pull.flatten(-2)
         for batch in self.batches:
-            features = batch.features
-            block = precision[
-                ..., batch.covariance[:, None, None], features[:, :, None], features[:, None, :]
-            ]
+            shape = (*batch.features.shape, batch.features.shape[1])
+            block = _picked(matrices, batch.matrix_cells(precision.shape[-1]), shape)
             root, log_det = _inverse_root(block)
-            local = pull[..., batch.rows[:, None], features[batch.pattern]]
+            local = _picked(pulls, batch.cells.ravel(), batch.cells.shape)
             yield batch, -batch.times(local, root.mT @ root), root, -log_det
 
     def corrections(self, precision: Tensor, pull: Tensor) -> tuple[Tensor, Tensor]:
@@ -97,7 +101,7 @@ class Gaps:
         zeros = torch.zeros_like(pull[..., 0])
         rows, distances, log_dets = [], [], []
         for batch, expected, _, log_det in self.condition(precision, pull):
-            local = pull[..., batch.rows[:, None], batch.features[batch.pattern]]
+            local = _picked(pull.flatten(-2), batch.cells.ravel(), batch.cells.shape)
             rows.append(batch.rows)
             distances.append((expected * local).sum(-1))
             log_dets.append(-log_det[..., batch.pattern].expand_as(distances[-1]))
@@ -108,6 +112,12 @@ class Gaps:
             zeros.index_add(-1, index, torch.cat(distances, -1)),
             zeros.index_add(-1, index, torch.cat(log_dets, -1)),
         )
+
+
+def _picked(flat: Tensor, places: Tensor, shape: tuple[int, ...]) -> Tensor:
+    """Gathering along one axis is several times quicker than indexing three."""
+    lead = flat.shape[:-1]
+    return flat.gather(-1, places.expand(*lead, -1)).view(*lead, *shape)
 
 
 def _inverse_root(block: Tensor) -> tuple[Tensor, Tensor]:
