@@ -47,7 +47,7 @@ TRUTHS: dict[str, Callable[[int], list[np.ndarray]]] = {
 
 
 def covered(draws: Any, truth: np.ndarray) -> float:
-    low, high = np.quantile(np.asarray(draws), [0.05, 0.95], axis=0)
+    low, high = np.quantile(np.asarray(draws), [0.05, 0.95], axis=0, method="weibull")
     return float(np.mean((low < truth) & (truth < high)))
 
 
@@ -85,7 +85,8 @@ def on_fixed_truth(
     if name == "NaiveBayes":
         covariances = covariances * np.eye(width)
     n_classes, records = len(covariances), []
-    means = np.arange(n_classes)[:, None] * np.linspace(0, 2, width)
+    # The classes lie apart along the correlations, and across them.
+    means = np.arange(n_classes)[:, None] * np.linspace(0, 2, width) * np.resize([1, 1, -1], width)
     y = np.arange(rows_per_feature * width * (1 if name == "LDA" else n_classes)) % n_classes
     for seed in range(n_fits):
         model = MODELS[name](random_state=seed).fit(simulate(y, means, covariances, rng), y)
@@ -94,7 +95,7 @@ def on_fixed_truth(
 
 
 def on_truth_from_prior(name: str, lacking: str, seeds: range) -> pd.DataFrame:
-    width, n_rows, records = 4, 300, []
+    width, n_rows, records = 15 if "wide" in lacking else 4, 300, []
     df, scale, kappa = width + 10, 9.0, 2.0
     for seed in seeds:
         rng = np.random.default_rng(seed)
@@ -124,6 +125,7 @@ INCOMPLETE = [
     ("LDA", "half the cells"),
     ("QDA", "half the cells"),
     ("QDA", "half the cells, in two batches"),
+    ("LDA", "half the cells of a wide table"),
     ("NaiveBayes", "280 labels"),
     ("LDA", "280 labels"),
     ("QDA", "280 labels"),
@@ -143,6 +145,7 @@ def main(quick: bool = False) -> None:
         for name in MODELS
         for truth, covariances in TRUTHS.items()
         if name != "LDA" or np.array_equal(*covariances(2)[:2])
+        if name != "NaiveBayes" or not any(word in truth for word in ("0.", "correlations"))
         for width, n_fits in sizes
         for rows in (10, 3)
     ]

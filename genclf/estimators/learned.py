@@ -90,9 +90,10 @@ class Learned:
         self.forget_rows()
 
     def __getstate__(self) -> dict[str, Any]:
+        leaving = replace(self)
         if self.imputation or (self.summary and self.summary.gives_away_rows):
-            self.prepare_to_leave_memory()
-        return vars(self)
+            leaving.prepare_to_leave_memory()
+        return vars(leaving)
 
     @property
     def can_wait(self) -> bool:

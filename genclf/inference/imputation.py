@@ -18,6 +18,8 @@ from genclf.statistics.variants import repeated
 
 # With gaps in no more of any class's rows, EM's posterior is at most 1% too narrow.
 _NEGLIGIBLE_GAPS = 0.02
+# Each step would draw every cell of a joint table, and each component keep a copy of it.
+_LARGEST_TABLE = 2**19
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,7 @@ class Imputation:
         to_draw = [each for each in estimates if self.unlabeled or each.block.statistics.has_gaps]
         if to_draw:
             memory = max(estimate.memory for estimate in to_draw)
-            found |= augment(to_draw, memory, found, self.unlabeled)
+            found |= augment(to_draw, self.model.class_weights, memory, found, self.unlabeled)
         length = max(map(len, found.values()), default=0)
         return {name: list(repeated(versions, length)) for name, versions in found.items()}
 
@@ -96,6 +98,8 @@ class _WhenNeeded(Sequence[Conjugate]):
 
 def _gaps_matter(block: Block, class_weights: np.ndarray) -> bool:
     if not block.statistics.has_gaps:
+        return False
+    if block.likelihood.kind == "category" and block.program.n_parameters > _LARGEST_TABLE:
         return False
     incomplete = block.statistics.split()[1].labels.counts
     return bool(np.any(incomplete > _NEGLIGIBLE_GAPS * class_weights))

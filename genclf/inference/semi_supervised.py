@@ -78,7 +78,9 @@ class Unlabeled:
 def expectation_maximisation(model: Model, plan: Plan, unlabeled: Unlabeled) -> list[Estimate]:
     """Estimates from the expected statistics, once the rows' class probabilities have settled."""
     # The predictive is finite for every row, even where the labelled rows alone have no mode.
-    estimates = [solve(block, Plan.of("auto"), model.classes) for block in model.blocks]
+    # EM stops early here, or a few labelled rows with gaps would lead to a singular covariance.
+    start = Plan.of("auto")
+    estimates = [solve(block, start, model.classes, tolerance=0.2) for block in model.blocks]
     shares, changes = unlabeled.shares(estimates), [1.0]
 
     def solved_again(last: Estimate, tolerance: float | None) -> Estimate:

@@ -32,7 +32,8 @@ class _Columns:
     centre: np.ndarray  # (features,)
     variance: np.ndarray  # (features,): pooled within classes. The rest are in units of it.
     squared_scores: np.ndarray  # of the class means, discounted for small classes
-    squared_offsets: np.ndarray  # the same, in full
+    scores: np.ndarray  # their roots, with their signs
+    squared_offsets: np.ndarray  # the squares, in full
     own: np.ndarray  # each class's sum of squares
     squared_level: np.ndarray  # of the class means, measured from zero
 
@@ -51,7 +52,8 @@ class _Columns:
         # A column that is constant inside every class has no scale but the gap between classes.
         variance = np.where(within > noise, within, within + between)
         offsets /= variance
-        relative = weight * offsets, offsets, own / variance, mean**2 / variance
+        scores = (mean - centre) * np.sqrt(weight / variance)
+        relative = scores**2, scores, offsets, own / variance, mean**2 / variance
         return cls(count, dof, centre, variance, *relative)
 
     @property
@@ -133,10 +135,11 @@ def shared_covariance_prior(
         count[:, None].repeat(width, 1), mean, shares * scatter.diagonal(), rounding
     )
     dof = columns.dof[:, 0].sum()
-    correlation, unique = _correlations(scatter, columns.variance, dof)
+    correlation, unique, across = _correlations(scatter, columns, dof)
     scarcity = _scarcity(dof / width, 1.3)
     ridge = (2 + 3 * width * scarcity) * unique
-    kappa = (2 + 25 * scarcity) / (1 + columns.squared_scores.max())
+    separation = max(columns.squared_scores.max(), (1 - scarcity) * across.sum(0).max())
+    kappa = (2 + 25 * scarcity) / (1 + separation)
     rest = np.maximum(ridge.max() - ridge + columns.unexplained_means(kappa) - 1, 0)
     diagonal = (ridge + _THINNEST * dof) * columns.variance + rounding.sum(0)
     scale = _scale(correlation, rest * columns.variance, diagonal)
@@ -154,7 +157,7 @@ def own_covariance_prior(
     diagonals = scatter.diagonal(axis1=1, axis2=2)
     columns = _Columns.of(count[:, None].repeat(width, 1), mean, diagonals, rounding)
     dof, borrowed, size = columns.dof[:, 0], columns.borrowed, columns.class_size
-    correlation, unique = _correlations(scatter.sum(0), columns.variance, dof.sum())
+    correlation, unique, across = _correlations(scatter.sum(0), columns, dof.sum())
     rows = 1 + 12 * size / (1 + 0.45 * columns.misfit) ** 2
     variance = (columns.own + rows * borrowed) / (columns.dof + rows) * columns.variance
     misfit, dependence = _covariance_tests(scatter, correlation, columns)
@@ -167,7 +170,9 @@ def own_covariance_prior(
     copied = (1 - unique) ** 8
     diagonal = (ridge + floor) * ((1 - copied) * variance + copied * borrowed * columns.variance)
     scale = _scale(correlation, rest * variance, diagonal + rounding)
-    kappa = (2.5 + 25 * _scarcity(dof / width, 0.4)) / (1 + columns.separation(borrowed).max(1))
+    across = (1 - scarce / width) * (across / np.minimum(borrowed, 1)).max(1)
+    separation = np.maximum(columns.separation(borrowed).max(1), across)
+    kappa = (2.5 + 25 * _scarcity(dof / width, 0.4)) / (1 + separation)
     return columns.centre, kappa, width + 1 + strength, scale
 
 
@@ -177,20 +182,28 @@ def _scarcity(rows_per_feature: Any, halfway: float) -> Any:
 
 
 def _correlations(
-    pooled: np.ndarray, variance: np.ndarray, dof: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """The pooled correlations, and the share of each column that its closest neighbour leaves.
+    pooled: np.ndarray, columns: _Columns, dof: float
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The pooled correlations, and two things that each column's closest neighbour leaves.
 
-    A ridge in proportion to that share spares the thin directions between near-copies, where
-    classes often differ.
+    One is a share of its variance. A ridge in proportion to that spares the thin directions between
+    near-copies, where classes often differ. The other is the classes' squared scores across such a
+    direction, which the prior on the means must not mistake for spread.
     """
-    deviation = np.sqrt(variance * dof)
+    deviation = np.sqrt(columns.variance * dof)
     correlation = pooled / deviation
     correlation /= deviation[:, None]
     np.fill_diagonal(correlation, 0)
-    strongest = np.maximum(correlation.max(0), -correlation.min(0))
+    features = np.arange(len(pooled))
+    highest, lowest = correlation.argmax(1), correlation.argmin(1)
+    is_positive = correlation[features, highest] >= -correlation[features, lowest]
+    neighbour = np.where(is_positive, highest, lowest)
+    strongest = correlation[features, neighbour]
     np.fill_diagonal(correlation, 1)
-    return correlation, 1 - 0.99 * dof / (dof + 1) * strongest**2
+    residuals = columns.scores - strongest * columns.scores[:, neighbour]
+    across = 2 * residuals**2 / np.maximum(1 - strongest**2, 1e-4)
+    by_chance = _scarcity(dof / len(pooled), 2) / (dof + 1)
+    return correlation, 1 - 0.995 * (1 - by_chance) * strongest**2, across
 
 
 def _scale(correlation: np.ndarray, correlated: np.ndarray, independent: np.ndarray) -> np.ndarray:

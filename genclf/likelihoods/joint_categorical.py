@@ -122,15 +122,17 @@ def _expected_counts(
 ) -> np.ndarray:
     """Each row is shared among the cells that agree with it, in proportion to `probs`."""
     labels, shaped = statistics.cells.labels, probs.reshape(len(probs), *sizes)
-    share = np.zeros_like(shaped)
+    share, whole = np.zeros_like(shaped), np.zeros(probs.size)
     for rows, axes, cells in patterns(sizes, statistics.cells.values):
-        if len(axes) == len(sizes):
-            continue  # a row with nothing observed
-        marginal = shaped.sum(axis=tuple(axes), keepdims=True)
-        places = labels.codes[rows] * marginal[0].size + cells
-        counts = np.bincount(places, labels.row_weights[rows], marginal.size)
-        share += ratio(counts.reshape(marginal.shape), marginal)
-    return probs * share.reshape(probs.shape)
+        if not axes:
+            np.add.at(whole, labels.codes[rows] * probs.shape[1] + cells, labels.row_weights[rows])
+        elif len(axes) < len(sizes):  # else the rows have nothing observed
+            marginal = shaped.sum(axis=tuple(axes), keepdims=True)
+            places = labels.codes[rows] * marginal[0].size + cells
+            weights = ratio(labels.row_weights[rows], marginal.ravel()[places])
+            share += np.bincount(places, weights, marginal.size).reshape(marginal.shape)
+    share *= shaped
+    return share.reshape(probs.shape) + whole.reshape(probs.shape)
 
 
 class JointCategorical(dirichlet.Smoothed):

@@ -106,7 +106,7 @@ class Conjugate(Program):
         """The posterior. With gaps it is that of EM's expected statistics, which is too narrow."""
         if not statistics.has_gaps:
             return Solution(self.update(statistics))
-        tolerance = tolerance or (_EM_TOLERANCE if at_mode else _EM_GOOD_ENOUGH / 10)
+        tolerance = tolerance or (_EM_TOLERANCE if at_mode else _EM_GOOD_ENOUGH)
         changes = [math.inf]
         posterior = start or self.em_step(statistics, None, at_mode)[0]
         while len(changes) <= _EM_MAX_STEPS:

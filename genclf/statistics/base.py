@@ -35,6 +35,13 @@ class Statistics(ABC):
         """Whether it has gaps, or had some that have been filled in."""
         return self.has_gaps
 
+    def blurred(self, share: np.ndarray, rng: np.random.Generator) -> Self:
+        """With the noise that `share` (classes,) of its rows would bring if they were drawn afresh.
+
+        Otherwise two versions of the sums that differ in one row would give that row away.
+        """
+        return self
+
     def split(self) -> tuple[Self, Any]:
         """The statistics of the rows without gaps, and the others as `Rows`, if there are any."""
         return self, None

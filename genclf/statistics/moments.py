@@ -51,6 +51,12 @@ class Moments(Statistics):
         count, mean, scatter = (regrouped(part, sources) for part in self._arrays)
         return type(self)(count, mean, scatter, self.steps)
 
+    def blurred(self, share: np.ndarray, rng: np.random.Generator) -> Self:
+        noise = rng.standard_normal((2, *self.mean.shape)) * np.sqrt(share)[:, None]
+        count = np.maximum(self.count, 1)
+        mean = self.mean + noise[0] * np.sqrt(self.scatter) / count
+        return type(self)(self.count, mean, self.scatter * np.exp(noise[1] * np.sqrt(2 / count)))
+
     def select(self, features: np.ndarray) -> Self:
         count, mean, scatter = (part[:, features] for part in self._arrays)
         return type(self)(count, mean, scatter, self.steps and self.steps.select(features))

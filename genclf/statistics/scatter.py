@@ -84,6 +84,21 @@ class Scatter(Statistics):
         steps = self.steps and self.steps.select(features)
         return replace(kept, steps=steps, observed=self.observed and self.observed.select(features))
 
+    def blurred(self, share: np.ndarray, rng: np.random.Generator) -> Self:
+        width, count = self.mean.shape[1], np.maximum(self.count, 1)
+        n_rows = count.sum(keepdims=True) if self.pooled else count
+        sd = np.sqrt(self.scatter.diagonal(axis1=1, axis2=2).clip(min=0))[:, :, None]
+        # The ridge lets a singular scatter through, and is too small to matter otherwise.
+        root = sd * np.linalg.cholesky(ratio(self.scatter, sd * sd.mT) + 1e-10 * np.eye(width))
+        noise = rng.standard_normal(self.mean.shape) * np.sqrt(share / count / n_rows)[:, None]
+        mean = self.mean + (noise.reshape(len(root), -1, width) @ root.mT).reshape(noise.shape)
+        variance = ((share @ count if self.pooled else share * count) / n_rows**2 / 2)[
+            :, None, None
+        ]
+        mixing = np.eye(width) + rng.standard_normal(root.shape) * np.sqrt(variance)
+        root = root @ mixing / np.sqrt(1 + width * variance)
+        return type(self)(self.count, mean, root @ root.mT, self.pooled)
+
     def split(self) -> tuple[Self, Rows | None]:
         return type(self)(*self.arrays, self.pooled), self.incomplete
 

@@ -155,3 +155,22 @@ def test_a_summary_is_recovered_from_any_conjugate_posterior(family, inference):
     )
     for site in theirs:
         assert_allclose(ours[site], theirs[site], rtol=1e-4, atol=1e-6)
+
+
+@pytest.mark.parametrize("kind", [gc.NaiveBayes, gc.LDA])
+def test_two_versions_of_the_sums_do_not_differ_by_a_row(kind):
+    X, y = gapped(60, 5, 0, n_classes=2)
+    X[-1] -= X[-1].mean() - 0.35  # between the classes, so that its label varies
+    model = kind(unlabeled="use").fit(X, np.append(y[:-1], np.nan))
+    versions = model._learned.summary.variants.drawn[1]
+    sums = np.array([each.count[0] * each.mean[0] for each in versions])
+    assert len({float(np.ravel(each.count)[0]) for each in versions}) == 2
+    assert np.abs(sums[:, None] - sums - X[-1]).max(axis=2).min() > 0.1
+
+
+def test_pickling_leaves_a_stream_as_it_was():
+    X, y = gapped(200, 4, 0.2)
+    stream = gc.QDA().partial_fit(X[:40], y[:40])
+    pickle.dumps(stream)
+    expected = gc.QDA().fit(X, y).predict_proba(X)
+    assert_allclose(stream.partial_fit(X[40:], y[40:]).predict_proba(X), expected, atol=1e-7)

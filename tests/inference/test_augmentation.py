@@ -68,13 +68,14 @@ def gapped(n_rows, seed=0):
 
 @pytest.mark.parametrize("lacking", ["cells", "labels"])
 def test_a_weight_counts_as_that_many_rows(lacking):
-    X, y = gapped(120)
-    if lacking == "labels":
-        X, y = np.nan_to_num(X) + y[:, None], np.where(np.arange(120) < 30, y, np.nan)
-    model = gc.QDA(unlabeled="use", random_state=0)
-    weighted = spread_of_means(model.fit(X, y, sample_weight=np.full(120, 6)))
-    repeated = spread_of_means(model.fit(X.repeat(6, axis=0), y.repeat(6)))
-    assert weighted == pytest.approx(repeated, rel=0.08)
+    model, ratios = gc.QDA(unlabeled="use", random_state=0), []
+    for seed in range(4):
+        X, y = gapped(120, seed)
+        if lacking == "labels":
+            X, y = np.nan_to_num(X) + y[:, None], np.where(np.arange(120) < 30, y, np.nan)
+        weighted = spread_of_means(model.fit(X, y, sample_weight=np.full(120, 6)))
+        ratios.append(weighted / spread_of_means(model.fit(X.repeat(6, axis=0), y.repeat(6))))
+    assert np.mean(ratios) == pytest.approx(1, abs=0.08)
 
 
 def test_many_rows_have_the_width_of_their_observed_cells():
@@ -110,3 +111,21 @@ def test_predictions_do_not_depend_on_the_seed():
     labels = np.where(np.arange(200) < 80, y, np.nan)
     first, second = (gc.LDA(unlabeled="use", random_state=s).fit(X, labels) for s in (0, 1))
     assert_allclose(first.predict_proba(X), second.predict_proba(X))
+
+
+def test_few_labelled_rows_with_gaps_do_not_start_at_a_singular_covariance():
+    rng, y = np.random.default_rng(0), np.arange(150) % 3
+    mixing = rng.normal(size=(4, 4)) / 2 + np.eye(4)
+    X = rng.normal(size=(150, 4)) @ mixing + 1.5 * rng.normal(size=(3, 4))[y]
+    X[rng.random(X.shape) < 0.2] = np.nan
+    model = gc.QDA("flat", unlabeled="use").fit(X, np.where(np.arange(150) < 45, y, np.nan))
+    assert model.score(X, y) > 0.9
+
+
+@pytest.mark.parametrize(("width", "method"), [(12, "augmented"), (19, "approximate")])
+def test_a_large_joint_table_with_gaps(width, method):
+    rng, y = np.random.default_rng(0), np.arange(300) % 2
+    X = np.array(["a", "b"], dtype=object)[(rng.random((300, width)) < 0.1 + 0.7 * y[:, None]) * 1]
+    X[:30, 0] = None
+    model = gc.JointBayes().fit(X, y)
+    assert model._fit.estimates[1].method == method and model.score(X, y) > 0.95

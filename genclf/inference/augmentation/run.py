@@ -12,6 +12,7 @@ from genclf.inference.augmentation.chains import Chains, LabelChains, StackedCha
 from genclf.inference.augmentation.correlated import CorrelatedChains
 from genclf.inference.closed_form import Estimate
 from genclf.inference.semi_supervised import Unlabeled
+from genclf.likelihoods.base import Block
 from genclf.likelihoods.label import Label
 from genclf.likelihoods.normal_inverse_wishart import NormalInverseWishart
 from genclf.runtime.threads import single_threaded, spans
@@ -24,6 +25,7 @@ Completions = dict[str, list[Statistics]]  # by block; those at one index belong
 _LONGEST_MEMORY = 50
 _MOST_CHAINS, _KEPT_PER_CHAIN = 32, 4
 _SPARE_WORK = 1_200_000  # cells times steps: about a fifth of a second
+_BLUR = 0.03  # of the uncertain rows
 _CELLS_AT_ONCE, _KEPT_CELLS = 2**20, 2**24
 
 
@@ -51,6 +53,7 @@ class Schedule:
 
 def augment(
     estimates: Sequence[Estimate],
+    class_weights: np.ndarray,
     memory: float,
     earlier: Mapping[str, Sequence[Statistics]],
     unlabeled: Unlabeled | None,
@@ -63,17 +66,21 @@ def augment(
         unlabeled.read(block) if unlabeled else (np.empty((0, len(block.features))), weights > 0)
         for block in blocks
     ]
-    step_cells = sum(block.statistics.size for block in blocks)
+    kept_cells = sum(block.program.n_parameters for block in blocks) + 1
+    step_cells = kept_cells + sum(block.statistics.row_cells for block in blocks)
     step_work = float(step_cells)
     for values, _ in cells:
         n_cells = n_classes * (values.size + len(weights))
         step_cells += n_cells
         step_work += n_cells * (1 if math.isnan(sum_of_squares(values)) else 0.15)
-    kept_cells = sum(block.statistics.split()[0].size for block in blocks)
     n_earlier = max(map(len, earlier.values()), default=0)  # the same for all that have any
+    if not unlabeled:  # EM's pace is that of the slowest parameter, and among many, few are as slow
+        memory *= min(max(7 / max(len(block.features) for block in blocks), 0.35), 1)
     schedule = Schedule.of(memory, step_work, kept_cells, n_earlier)
     # The seed is no setting, so that the same rows always give the same predictions.
     rng = np.random.default_rng(step_cells)
+
+    blur = _blur(blocks, class_weights, weights.sum())
 
     def chains_of(group: slice) -> list[Chains]:
         return [
@@ -94,9 +101,22 @@ def augment(
             for turn in range(schedule.n_kept):
                 _advance(chains, weights, n_classes, schedule.spacing, rng)
                 for chain in range(group.stop - group.start):
-                    draws.append((turn, [each.completed(chain) for each in chains]))
+                    draws.append(
+                        (turn, [each.completed(chain).blurred(blur, rng) for each in chains])
+                    )
     draws.sort(key=lambda draw: -draw[0])  # so that the first few come from different chains
     return {block.name: [found[i] for _, found in draws] for i, block in enumerate(blocks)}
+
+
+def _blur(blocks: Sequence[Block], class_weights: np.ndarray, unlabeled: float) -> np.ndarray:
+    """The share of each class's rows whose noise is added: two rows' at least, if it has twenty."""
+    gaps = [rows.labels.counts for block in blocks if (rows := block.statistics.split()[1])]
+    shared_out = class_weights / class_weights.sum() * unlabeled
+    uncertain, total = (
+        np.max([0 * class_weights, *gaps], axis=0) + shared_out,
+        class_weights + shared_out,
+    )
+    return np.maximum(_BLUR * uncertain / total, np.minimum(2 / total, 0.1))
 
 
 def _kind(estimate: Estimate) -> type[Chains]:
