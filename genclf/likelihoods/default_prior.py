@@ -66,10 +66,9 @@ class _Columns:
     def n_classes(self) -> float:
         return float(np.minimum(self.count.max(1), 1).sum())
 
-    @property
-    def misfit(self) -> float:
-        """How far the classes' variances differ beyond chance, as a multiple of chance."""
-        chi_squared = ratio((self.own - self.dof) ** 2, 2 * self.dof).sum() + 1
+    def misfit(self, expected_share: np.ndarray | float = 1.0) -> float:
+        """How far the classes' variances are from a share of the pooled one, beyond chance."""
+        chi_squared = ratio((self.own / expected_share - self.dof) ** 2, 2 * self.dof).sum() + 1
         expected = np.maximum(np.minimum(self.count, 1).sum(0) - 1, 0).sum()
         return float(max(chi_squared / max(expected, 1) - 1, 0))
 
@@ -117,7 +116,7 @@ def independent_prior(
         kappa = 2 / (1 + columns.squared_scores.max(0))
         rows = 1 + np.maximum(columns.unexplained_means(kappa), 0)
         return columns.centre, kappa, 1.0, rows * columns.variance + rounding.sum(0)
-    rows, borrowed = 0.8 + 0.6 * columns.class_size / (1 + columns.misfit), columns.borrowed
+    rows, borrowed = 0.8 + 0.6 * columns.class_size / (1 + columns.misfit()), columns.borrowed
     kappa = 4 / (1 + columns.separation(borrowed))
     return columns.centre, kappa, rows, rows * borrowed * columns.variance + rounding
 
@@ -158,7 +157,7 @@ def own_covariance_prior(
     columns = _Columns.of(count[:, None].repeat(width, 1), mean, diagonals, rounding)
     dof, borrowed, size = columns.dof[:, 0], columns.borrowed, columns.class_size
     correlation, unique, across = _correlations(scatter.sum(0), columns, dof.sum())
-    rows = 1 + 12 * size / (1 + 0.45 * columns.misfit) ** 2
+    rows = 1 + 12 * size / (1 + 0.45 * min(columns.misfit(), columns.misfit(borrowed))) ** 2
     variance = (columns.own + rows * borrowed) / (columns.dof + rows) * columns.variance
     misfit, dependence = _covariance_tests(scatter, correlation, columns)
     scarce = width * _scarcity(dof / width, 1)
