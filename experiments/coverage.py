@@ -134,12 +134,12 @@ INCOMPLETE = [
 
 
 def main(quick: bool = False) -> None:
-    blocks = [range(start, start + 10) for start in range(0, 10 if quick else 150, 10)]
+    blocks = [range(start, start + 10) for start in range(0, 10 if quick else 120, 10)]
     jobs = [(*case, seeds) for case in INCOMPLETE for seeds in blocks]
     results = in_parallel(on_truth_from_prior, jobs).groupby(["lacking", "model"], sort=False)
     show("Coverage (%), with the truth from the prior", 100 * results.mean(), 1)
 
-    sizes = [(8, 10)] if quick else [(5, 120), (10, 60), (20, 30)]
+    sizes = [(8, 10)] if quick else [(5, 80), (10, 40), (20, 20)]
     jobs = [
         (name, truth, width, rows, n_fits)
         for name in MODELS
