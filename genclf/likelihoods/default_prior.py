@@ -162,8 +162,12 @@ def own_covariance_prior(
     misfit, dependence = _covariance_tests(scatter, correlation, columns)
     scarce = width * _scarcity(dof / width, 1)
     independence = 1 / (1 + (dependence / 0.06) ** 2)
-    ridge = (0.5 * np.sqrt(dof) + scarce * (0.7 + 2.2 * independence))[:, None] * unique
-    strength = ridge.max(1) + (0.07 * size + 0.9 * scarce) / (1 + 8 * misfit)
+    # Classes that differ by no more than chance can lend each other a good part of their rows.
+    alike = size / (1 + (misfit / 0.05) ** 2)
+    ridge = 0.5 * np.sqrt(dof) + 0.7 * scarce + independence * (2.2 * scarce + 0.7 * alike)
+    ridge = ridge[:, None] * unique
+    lent = 0.5 * alike * (1 - independence) * _scarcity(dof / width, 3)
+    strength = ridge.max(1) + (0.07 * size + 0.9 * scarce) / (1 + 8 * misfit) + lent
     rest, floor = strength[:, None] - ridge, _THINNEST * dof[:, None]
     # A copied column must favour no class, so its ridge does not follow the class's own variance.
     copied = (1 - unique) ** 8
