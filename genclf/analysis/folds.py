@@ -10,7 +10,7 @@ import narwhals as nw
 import numpy as np
 import torch
 from sklearn.model_selection import GroupKFold, StratifiedGroupKFold, StratifiedKFold
-from sklearn.utils import _safe_indexing, indexable
+from sklearn.utils import indexable
 
 from genclf.data.columns import Column, Levels, factorize
 from genclf.data.ordering import declared_order, reordered
@@ -23,6 +23,7 @@ from genclf.data.targets import (
     read_labels,
     with_marks_as_null,
 )
+from genclf.runtime.internals import index_rows
 
 Split = tuple[np.ndarray, np.ndarray]  # the positions of the training and test rows
 
@@ -58,7 +59,7 @@ class Task:
         return len(self.codes)
 
     def rows(self, positions: np.ndarray) -> Any:
-        return _safe_indexing(self.X, positions)
+        return take_rows(self.X, positions)
 
     def labelled(self, positions: np.ndarray) -> np.ndarray:
         return positions[self.codes[positions] >= 0]
@@ -82,7 +83,7 @@ def count_rows(X: Any) -> int:
 
 def take_rows(X: Any, positions: np.ndarray) -> Any:
     X = from_tensor(X) if isinstance(X, torch.Tensor) else X
-    return _safe_indexing(indexable(X)[0], positions)
+    return index_rows(indexable(X)[0], positions)
 
 
 def _group_codes(groups: Any, n_rows: int) -> np.ndarray:

@@ -12,6 +12,7 @@ import torch
 
 from genclf.data.table import Matrix
 from genclf.discriminative.fit import Layer
+from genclf.runtime.internals import fused_adam
 
 Layers = list[tuple[torch.Tensor, torch.Tensor]]  # weights (outputs, inputs), bias (outputs, 1)
 
@@ -82,7 +83,7 @@ class Network:
         """One step of Adam, and of the running average over about `memory` steps."""
         self._n_steps += 1
         self._steps.fill_(self._n_steps)
-        torch._fused_adam_(
+        fused_adam(
             [self.parameters],
             [self.gradient],
             [self._first],

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.distributions import Transform, biject_to, constraints, transform_to
 
 
-class _Covariance(constraints._PositiveDefinite):
+class _Covariance(type(constraints.positive_definite)):  # type: ignore[misc]
     """Positive definite matrices, under a name of our own so that torch's registry is unchanged."""
 
 

@@ -28,6 +28,7 @@ from genclf.data.targets import (
     with_marks_as_null,
 )
 from genclf.data.weights import are_shares, as_counts, as_weights, check_some_weight, count_weighted
+from genclf.engines.settings import Inference, Plan
 from genclf.estimators.changed_settings import with_current_settings
 from genclf.estimators.declarations import Feature, check_batch_types, declare, guessed_categories
 from genclf.estimators.learned import Learned
@@ -35,7 +36,6 @@ from genclf.estimators.probabilistic import ProbabilisticClassifier
 from genclf.inference.block_fit import BlockFit
 from genclf.inference.forgetting import BETWEEN_BATCHES
 from genclf.inference.semi_supervised import Unlabeled
-from genclf.inference.settings import Inference, Plan
 from genclf.likelihoods.label import LabelPrior, checked_label_prior
 from genclf.runtime.arguments import seed_from
 from genclf.statistics.summary import Summary, add_all, summarise

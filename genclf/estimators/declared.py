@@ -7,10 +7,10 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from genclf.data.table import Table
+from genclf.engines.settings import Inference
 from genclf.estimators.declarations import Feature
 from genclf.estimators.generative import BlockClassifier
 from genclf.estimators.presets import NaiveBayes
-from genclf.inference.settings import Inference
 from genclf.likelihoods.label import LabelPrior
 
 

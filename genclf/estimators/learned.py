@@ -8,12 +8,12 @@ import numpy as np
 
 from genclf.data.probabilities import softmax
 from genclf.data.schema import Schema
+from genclf.engines.settings import Plan
 from genclf.inference.block_fit import BlockFit
 from genclf.inference.block_solver import fit_blocks
 from genclf.inference.forgetting import Forgetter, earlier_completions
 from genclf.inference.imputation import Imputation
 from genclf.inference.semi_supervised import Unlabeled
-from genclf.inference.settings import Plan
 from genclf.likelihoods.base import Declaration
 from genclf.likelihoods.custom import PyroLikelihood
 from genclf.likelihoods.label import LabelPrior

@@ -8,10 +8,10 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from genclf.data.schema import select_columns
 from genclf.data.table import Table
+from genclf.engines.settings import Inference
 from genclf.estimators.declarations import Feature, by_kind, column_kinds, text_blocks
 from genclf.estimators.generative import BlockClassifier
 from genclf.inference.discriminants import Discriminants
-from genclf.inference.settings import Inference
 from genclf.likelihoods.base import Likelihood
 from genclf.likelihoods.joint_categorical import JointCategorical
 from genclf.likelihoods.label import LabelPrior

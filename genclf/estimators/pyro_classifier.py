@@ -8,9 +8,9 @@ from genclf.data.table import as_table
 from genclf.data.targets import (
     Targets,
 )
+from genclf.engines.settings import Inference, Plan
 from genclf.estimators.probabilistic import ProbabilisticClassifier
 from genclf.inference.hand_written import RowFit, fit_rows
-from genclf.inference.settings import Inference, Plan
 from genclf.runtime.arguments import seed_from
 
 

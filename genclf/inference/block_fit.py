@@ -13,10 +13,10 @@ from genclf.data.labels import Labels
 from genclf.data.table import Matrix, Table
 from genclf.densities.base import Density
 from genclf.densities.mixtures import log_sum_exp
+from genclf.engines.settings import Plan
+from genclf.engines.target import Outcome
 from genclf.inference.closed_form import Estimate, solve
 from genclf.inference.fit import PREDICTIVE_DRAWS, Fit
-from genclf.inference.settings import Plan
-from genclf.inference.target import Outcome
 from genclf.inference.training_rows import check_block
 from genclf.likelihoods.base import CLASS_AXIS, Axes
 from genclf.likelihoods.label import LabelPrior

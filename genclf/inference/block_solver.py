@@ -2,23 +2,18 @@
 
 from dataclasses import replace
 
-import numpy as np
-
-from genclf.densities.mixtures import DrawAverage
+from genclf.engines.settings import Plan
+from genclf.engines.target import wanted_ess
 from genclf.inference.augmentation.run import Completions
 from genclf.inference.block_fit import BlockFit
 from genclf.inference.block_target import BlockTarget
-from genclf.inference.closed_form import Estimate, check_has_exact_posterior
+from genclf.inference.closed_form import check_has_exact_posterior
 from genclf.inference.engines import run_engine, warn_once
 from genclf.inference.factorisation import factorises
-from genclf.inference.fit import for_prediction
 from genclf.inference.imputation import Imputation
+from genclf.inference.sampled import from_points
 from genclf.inference.semi_supervised import Unlabeled
-from genclf.inference.settings import Plan
-from genclf.inference.target import wanted_ess
-from genclf.likelihoods.base import Block
 from genclf.likelihoods.program import Conjugate
-from genclf.likelihoods.tracing import Points, n_points
 from genclf.model import Model, points_of
 
 
@@ -55,13 +50,3 @@ def fit_blocks(
     warn_once(problems)
     fit = BlockFit(model, plan, seed, estimates, outcome, bool(unlabeled))
     return fit.without_rows(), imputation
-
-
-def from_points(
-    block: Block, method: str, points: Points, class_weights: np.ndarray, by_feature: bool
-) -> Estimate:
-    kept = for_prediction(points, class_weights)
-    density = block.program.density(kept)
-    if n_points(kept) > 1:
-        density = DrawAverage(density, n_points(kept), len(class_weights), by_feature)
-    return Estimate(block, method, density, points=points)

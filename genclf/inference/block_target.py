@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.distributions import MixtureSameFamily
 
 from genclf.distributions.observed import log_terms
-from genclf.inference.target import Target
+from genclf.engines.target import Target
 from genclf.likelihoods.base import Block
 from genclf.likelihoods.collapse import log_likelihood
 from genclf.likelihoods.tracing import Points, n_points, probe

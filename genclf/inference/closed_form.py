@@ -10,9 +10,9 @@ from scipy import sparse
 from genclf.data.columns import Levels
 from genclf.data.table import Matrix
 from genclf.densities.base import Density
+from genclf.engines.settings import Plan
 from genclf.inference.cells import cells_in_turns
 from genclf.inference.fit import thinned
-from genclf.inference.settings import Plan
 from genclf.inference.shortcuts import entries, scores
 from genclf.inference.shortcuts.rows import predictive_rows
 from genclf.likelihoods.base import Block

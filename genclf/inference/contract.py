@@ -14,6 +14,7 @@ from genclf.distributions.observed import fixed_support, has_moving_support
 from genclf.likelihoods.base import Axes
 from genclf.likelihoods.site_axes import guess_axes
 from genclf.likelihoods.tracing import check_parameter_sites, is_latent, probe, site_log_prob
+from genclf.runtime.internals import is_deterministic
 
 
 @dataclass(frozen=True)
@@ -109,7 +110,7 @@ def _check_label_site(sites: dict[str, Any], n_rows: int, n_classes: int) -> Any
 
 def _check_shape(name: str, site: dict[str, Any]) -> None:
     prior, value = site["fn"], site["value"]
-    if site["infer"].get("_deterministic"):
+    if is_deterministic(site):
         return
     value_batch = value.shape[: value.ndim - len(prior.event_shape)]
     sizes = {frame.dim: frame.size for frame in _plates(site)}

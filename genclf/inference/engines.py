@@ -6,11 +6,11 @@ from collections.abc import Sequence
 import torch
 from sklearn.exceptions import ConvergenceWarning
 
+from genclf.engines.settings import MAP, NUTS, SVI, Plan
+from genclf.engines.target import Outcome, Target
 from genclf.inference import map as optimiser
 from genclf.inference import nuts, svi
 from genclf.inference.laplace import laplace
-from genclf.inference.settings import MAP, NUTS, SVI, Plan
-from genclf.inference.target import Outcome, Target
 from genclf.likelihoods.tracing import latent_sites, probe
 from genclf.runtime.pyro_state import isolated
 from genclf.runtime.threads import single_threaded

@@ -11,8 +11,8 @@ from genclf.data.columns import Levels
 from genclf.data.labels import Labels
 from genclf.data.table import Table
 from genclf.data.targets import class_indices
-from genclf.inference.settings import Plan
-from genclf.inference.target import Outcome, scarcity
+from genclf.engines.settings import Plan
+from genclf.engines.target import Outcome, scarcity
 from genclf.inference.training_rows import check_class_counts, labelled
 from genclf.likelihoods.base import Axes
 from genclf.likelihoods.tracing import Points, n_points, take

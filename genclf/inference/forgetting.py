@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
+from genclf.engines.settings import Plan
 from genclf.inference.augmentation.run import Completions
 from genclf.inference.imputation import Imputation
 from genclf.inference.semi_supervised import Unlabeled
-from genclf.inference.settings import Plan
 from genclf.likelihoods.base import Block, Declaration
 from genclf.likelihoods.label import Label
 from genclf.likelihoods.multivariate_normal import MultivariateNormal

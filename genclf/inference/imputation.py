@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from genclf.engines.settings import Plan
 from genclf.inference.augmentation.run import Completions, augment
 from genclf.inference.closed_form import Estimate, solve
 from genclf.inference.semi_supervised import Unlabeled, expectation_maximisation
-from genclf.inference.settings import Plan
 from genclf.likelihoods.base import Block
 from genclf.likelihoods.program import Conjugate
 from genclf.model import Model

@@ -6,9 +6,9 @@ import torch
 from torch import Tensor
 from torch import distributions as dist
 
+from genclf.engines.target import Target
 from genclf.inference.optimise import Optimum, minimise, starting_vectors
 from genclf.inference.potential import Anchor, Potential, base_of
-from genclf.inference.target import Target
 from genclf.runtime.progress import progress_bar
 
 _NEAR_ENOUGH = 0.3  # posterior standard deviations

@@ -1,9 +1,9 @@
 """MAP, or maximum likelihood, by L-BFGS on the Pyro model."""
 
+from genclf.engines.settings import MAP
+from genclf.engines.target import Outcome, Target
 from genclf.inference.optimise import Optimum, minimise, starting_vectors
 from genclf.inference.potential import Potential
-from genclf.inference.settings import MAP
-from genclf.inference.target import Outcome, Target
 from genclf.runtime.progress import progress_bar
 
 _TOLERANCE = 1e-6  # posterior standard deviations

@@ -8,14 +8,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from genclf.engines.diagnostics import Mixing
+from genclf.engines.settings import NUTS
+from genclf.engines.target import Outcome, Target
 from genclf.inference.chains import StackedChains
 from genclf.inference.compiled import compiled_gradients
-from genclf.inference.diagnostics import Mixing
 from genclf.inference.laplace import laplace
 from genclf.inference.optimise import Optimum
 from genclf.inference.potential import Gradients, Potential
-from genclf.inference.settings import NUTS
-from genclf.inference.target import Outcome, Target
 from genclf.likelihoods.tracing import Points
 from genclf.runtime.progress import progress_bar
 

@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 from torch import distributions as dist
 
-from genclf.inference import log_basis
-from genclf.inference.target import Target
+from genclf.engines import log_basis
+from genclf.engines.target import Target
 from genclf.likelihoods.dirichlet import LOG_BASIS
 from genclf.likelihoods.tracing import (
     Fixed,

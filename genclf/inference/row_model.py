@@ -8,21 +8,21 @@ import numpy as np
 import torch
 from pyro import poutine
 from pyro.infer import config_enumerate
-from pyro.poutine.enum_messenger import EnumMessenger
 from torch import Tensor
 
 from genclf.inference.contract import Layout
-from genclf.likelihoods.tracing import Fixed, Points, as_tensors, map_over, n_points, site_log_prob
+from genclf.likelihoods.tracing import (
+    Fixed,
+    Points,
+    as_tensors,
+    is_latent,
+    map_over,
+    n_points,
+    site_log_prob,
+    site_terms,
+)
+from genclf.runtime.internals import Enumerate, enumeration_axis, is_deterministic
 from genclf.runtime.pyro_state import float64, isolated
-
-
-class _Enumerate(EnumMessenger):
-    """Pyro's enumeration, kept from reading the `.data` of other sites, which vmap forbids."""
-
-    def _pyro_post_sample(self, site: dict[str, Any]) -> None:
-        self._value_dims[site["name"]] = {}
-        if "_enumerate_dim" in site["infer"]:
-            super()._pyro_post_sample(site)
 
 
 @dataclass(frozen=True)
@@ -34,28 +34,34 @@ class RowModel:
         with float64():
             return self.function(x, y)
 
-    def row_terms(self, x: Tensor, y: Tensor | None) -> dict[str, tuple[Tensor, Any]]:
-        """Each row site's log density (*enumerated, rows) and enumeration axis.
-
-        Only the parameter sites are shown to outer handlers.
-        """
+    def _row_sites(self, x: Tensor, y: Tensor | None) -> dict[str, Any]:
+        """Only the parameter sites are shown to outer handlers."""
         layout = self.layout
-        enumerated = _Enumerate(first_available_dim=-1 - layout.depth)(config_enumerate(self))
+        enumerated = Enumerate(first_available_dim=-1 - layout.depth)(config_enumerate(self))
         with poutine.block(hide=list(layout.row_sites)), Fixed({}) as seen:
             enumerated(x, y)
-        terms = {}
-        for name in layout.row_sites:
-            site = seen.sites[name]
+        return {name: seen.sites[name] for name in layout.row_sites}
+
+    def row_terms(self, x: Tensor, y: Tensor | None) -> dict[str, tuple[Tensor, Any]]:
+        """Each row site's log density (*enumerated, rows) and enumeration axis."""
+        return self._by_row(self._row_sites(x, y))
+
+    def _by_row(self, sites: dict[str, Any]) -> dict[str, tuple[Tensor, Any]]:
+        layout, terms = self.layout, {}
+        for name, site in sites.items():
             log_prob = site_log_prob(site)
             log_prob = log_prob.reshape((1,) * (layout.depth - log_prob.ndim) + log_prob.shape)
             others = [dim for dim in range(-layout.depth, 0) if dim != layout.row_dim]
-            axis = site["infer"].get("_enumerate_dim")
+            axis = enumeration_axis(site)
             terms[name] = log_prob.sum(others) if others else log_prob, axis and axis + len(others)
         return terms
 
     def log_joint(self, x: Tensor, y: Tensor | None) -> Tensor:
         """(rows,) given the labels, else (rows, classes). Other discrete latents are summed out."""
-        terms = self.row_terms(x, y)
+        return self._summed_out(self._row_sites(x, y), len(x), y is None)
+
+    def _summed_out(self, sites: dict[str, Any], n_rows: int, by_class: bool) -> Tensor:
+        terms = self._by_row(sites)
         total, taken = torch.zeros(()), set()
         for name, (log_prob, axis) in terms.items():
             if axis in taken:  # pyro.markov hands on the axis of a latent that nothing needs again
@@ -66,10 +72,30 @@ class RowModel:
                 total = total.logsumexp(axis, keepdim=True)
             taken |= {axis} - {None}
             total = total + log_prob
-        if y is not None:
-            return total.reshape(-1, len(x)).logsumexp(0)
+        if not by_class:
+            return total.reshape(-1, n_rows).logsumexp(0)
         total = total.movedim(terms["y"][1], -1)
-        return total.reshape(-1, len(x), total.shape[-1]).logsumexp(0)
+        return total.reshape(-1, n_rows, total.shape[-1]).logsumexp(0)
+
+    def log_terms(self, x: Tensor, y: Tensor | None) -> Tensor:
+        """`log_joint` with a last axis of terms that add up to it: one for each observed cell.
+
+        It is one term where latents are summed out, since the sum ties the cells together.
+        """
+        sites = self._row_sites(x, y)
+        if any(is_latent(site) for name, site in sites.items() if name != "y"):
+            return self._summed_out(sites, len(x), y is None)[..., None]
+        n_classes = len(sites["y"]["value"]) if y is None else 1
+        terms = []
+        for site in sites.values():
+            if not is_deterministic(site):
+                log_prob, n_event_dims = site_terms(site)
+                rank = self.layout.depth + n_event_dims + 1  # the first axis is the label's
+                log_prob = log_prob.reshape((1,) * (rank - log_prob.ndim) + log_prob.shape)
+                log_prob = log_prob.movedim(self.layout.row_dim - n_event_dims, 0)
+                log_prob = log_prob.expand(len(x), n_classes, *log_prob.shape[2:])
+                terms.append(log_prob.reshape(len(x), n_classes, -1))
+        return torch.cat(terms, -1) if y is None else torch.cat(terms, -1)[:, 0]
 
     def by_draw(self, points: Points, x: Tensor) -> np.ndarray:
         def at(point: dict[str, Tensor]) -> Tensor:

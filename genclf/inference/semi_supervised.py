@@ -11,9 +11,9 @@ from genclf.data.columns import Levels
 from genclf.data.labels import Labels
 from genclf.data.probabilities import softmax
 from genclf.data.table import Matrix, Table
+from genclf.engines.settings import Plan
 from genclf.inference.block_target import UnlabeledCells
 from genclf.inference.closed_form import Estimate, solve
-from genclf.inference.settings import Plan
 from genclf.likelihoods.base import Block, Declaration
 from genclf.likelihoods.program import em_memory
 from genclf.model import Model

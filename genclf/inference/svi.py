@@ -8,10 +8,10 @@ from pyro.infer import SVI as PyroSVI
 from pyro.infer import Trace_ELBO
 
 from genclf.distributions.improper import Flat
+from genclf.engines.settings import SVI
+from genclf.engines.target import Outcome, Target
 from genclf.inference.compiled import compiled_gradients, differentiable
 from genclf.inference.laplace import laplace
-from genclf.inference.settings import SVI
-from genclf.inference.target import Outcome, Target
 from genclf.runtime.progress import progress_bar
 
 _MAX_FULL_RANK = 100  # parameters; larger guides keep the Laplace correlations

@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 import torch
 from pyro import poutine
+from pyro.distributions import MaskedDistribution
 from pyro.poutine.messenger import Messenger
 from pyro.poutine.util import site_is_subsample
 from torch import Tensor
-from torch.distributions import biject_to, constraints
-from torch.utils._pytree import tree_map
+from torch.distributions import Independent, biject_to, constraints
 
 from genclf.distributions.inverse_wishart import covariance_matrices
+from genclf.runtime.internals import mask_of, tree_map
 from genclf.runtime.pyro_state import isolated
 
 Points = dict[str, np.ndarray]  # site name -> (points, *site shape)
@@ -28,11 +29,33 @@ def latent_sites(trace: Any) -> dict[str, Any]:
 
 def site_log_prob(site: dict[str, Any]) -> Tensor:
     """Scaled and masked, but not summed. Pyro's own sum cannot be vectorised by vmap."""
-    log_prob = site["fn"].log_prob(site["value"])
+    return _weighted(site, site["fn"].log_prob(site["value"]), 0)
+
+
+def site_terms(site: dict[str, Any]) -> tuple[Tensor, int]:
+    """`site_log_prob` before the sum that `to_event` makes, and how many axes that sum has."""
+    prior, n_axes, masks = site["fn"], 0, []
+    while isinstance(prior, Independent | MaskedDistribution):
+        if isinstance(prior, Independent):
+            n_axes += prior.reinterpreted_batch_ndims
+        else:
+            masks.append((mask_of(prior), n_axes))
+        prior = prior.base_dist
+    log_prob = prior.log_prob(site["value"])
+    for mask, n_outer_axes in masks:
+        log_prob = log_prob.where(_before_axes(mask, n_axes - n_outer_axes), 0.0)
+    return _weighted(site, log_prob, n_axes), n_axes
+
+
+def _weighted(site: dict[str, Any], log_prob: Tensor, n_axes: int) -> Tensor:
     if site["mask"] is not None:
-        log_prob = torch.where(torch.as_tensor(site["mask"]), log_prob, 0.0)
+        log_prob = log_prob.where(_before_axes(site["mask"], n_axes), 0.0)
     is_unscaled = isinstance(site["scale"], float) and site["scale"] == 1
-    return log_prob if is_unscaled else log_prob * site["scale"]
+    return log_prob if is_unscaled else log_prob * _before_axes(site["scale"], n_axes)
+
+
+def _before_axes(values: Any, n_axes: int) -> Tensor:
+    return torch.as_tensor(values)[(..., *[None] * n_axes)]
 
 
 class Prefixed(Messenger):

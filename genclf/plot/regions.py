@@ -11,7 +11,7 @@ from scipy.ndimage import distance_transform_edt
 
 from genclf.analysis.trials import fresh_copy
 from genclf.data.schema import select_columns
-from genclf.inference.settings import Plan
+from genclf.engines.settings import Plan
 from genclf.plot import style
 from genclf.plot.inputs import Shown, classes_of, is_whole, some_rows
 from genclf.plot.planes import MASSES, OTHERS, Plane, plane_of

@@ -11,8 +11,8 @@ import torch
 from numpy.testing import assert_allclose
 
 import genclf as gc
+from genclf.engines.settings import Plan
 from genclf.inference.probe_rows import rows_like
-from genclf.inference.settings import Plan
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 

@@ -7,8 +7,8 @@ import numpy as np
 import xarray as xr
 
 from genclf.data.table import Table
+from genclf.engines.settings import NUTS
 from genclf.inference.fit import Fit, thinned
-from genclf.inference.settings import NUTS
 from genclf.interop.arviz.names import Names, dataset
 from genclf.interop.arviz.prior import prior_draws
 from genclf.interop.arviz.rows import row_groups

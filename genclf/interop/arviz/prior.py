@@ -14,6 +14,7 @@ from genclf.inference.fit import Fit
 from genclf.inference.hand_written import RowFit
 from genclf.likelihoods.program import Conjugate
 from genclf.likelihoods.tracing import Fixed, Points, probe
+from genclf.runtime.internals import is_deterministic
 from genclf.runtime.pyro_state import isolated
 
 _STREAM = 1  # apart from the posterior's random numbers
@@ -46,9 +47,7 @@ def _can_run_forward(program: Callable[[], Any], row_sites: Collection[str] = ()
     return all(
         _is_plain_draw(site)
         for name, site in probe(program)[0].nodes.items()
-        if site["type"] == "sample"
-        and name not in row_sites
-        and not site["infer"].get("_deterministic")
+        if site["type"] == "sample" and name not in row_sites and not is_deterministic(site)
     )
 
 

@@ -3,8 +3,8 @@
 import warnings
 from dataclasses import dataclass
 
+from genclf.engines.settings import SVI
 from genclf.inference.fit import Fit
-from genclf.inference.settings import SVI
 from genclf.inference.uncertainty import n_parameters
 from genclf.runtime.arguments import check_count
 

@@ -8,13 +8,13 @@ import torch
 
 from genclf.data.schema import Schema
 from genclf.densities.mixtures import DrawAverage
+from genclf.engines.settings import Plan
 from genclf.inference.block_fit import BlockFit
-from genclf.inference.block_solver import from_points
 from genclf.inference.closed_form import Estimate
 from genclf.inference.hand_written import RowFit
 from genclf.inference.probe_rows import rows_near_means
 from genclf.inference.row_model import RowModel
-from genclf.inference.settings import Plan
+from genclf.inference.sampled import from_points
 from genclf.interop.model_file import behaviour
 from genclf.interop.model_file.functions import check_sites, trying
 from genclf.likelihoods.base import Block, Declaration

@@ -14,9 +14,9 @@ from genclf.data.design import Design
 from genclf.data.labels import Labels
 from genclf.data.schema import Schema
 from genclf.data.splitting import TWO_OR_MORE_CHARACTERS
+from genclf.engines.settings import MAP, NUTS, SVI, Plan
+from genclf.engines.target import Outcome
 from genclf.inference.contract import Layout
-from genclf.inference.settings import MAP, NUTS, SVI, Plan
-from genclf.inference.target import Outcome
 from genclf.interop.model_file.values import Form, record
 from genclf.likelihoods.bernoulli import Bernoulli, BetaFlags
 from genclf.likelihoods.categorical import Categorical, DirichletTables

@@ -57,9 +57,24 @@ class Target(ABC):
 
 
 @dataclass(frozen=True)
+class Averaging:
+    """How to average a product of terms, such as the features' densities, over the posterior.
+
+    Terms of different parts are independent, so each part is averaged on its own, which is far
+    less noisy than averaging the product. Where that holds only given some shared sites, `points`
+    come in `n_groups` equal runs, and the shared sites are constant within each.
+    """
+
+    parts: np.ndarray  # (terms,): the part of each, numbered from 0
+    points: Points | None = None  # draws made for prediction; None uses the posterior's own
+    n_groups: int = 1
+
+
+@dataclass(frozen=True)
 class Outcome:
     points: Points  # one point, or chain after chain of draws
     n_chains: int = 1
     sample_stats: dict[str, np.ndarray] = field(default_factory=dict)  # each (chains, draws)
     diagnostics: dict[str, float] = field(default_factory=dict)
     problems: tuple[str, ...] = ()  # sentences for the ConvergenceWarning
+    averaging: dict[str, Averaging] = field(default_factory=dict)  # by block, or for "rows"

@@ -1,0 +1,1 @@
+"""MAP, SVI and the samplers. They know a log density, and nothing of classifiers."""
