@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,14 +12,16 @@ from sklearn.base import clone
 from genclf.analysis import psis
 from genclf.analysis.importance import block_by_importance, by_importance
 from genclf.analysis.subtraction import by_subtraction, deal
-from genclf.data.chunks import Unseen, UnseenCategoryWarning
+from genclf.data.chunks import Scorer, Unseen, UnseenCategoryWarning
 from genclf.data.columns import positions
 from genclf.data.probabilities import log_softmax
 from genclf.data.table import Table
-from genclf.densities.mixtures import DrawAverage
+from genclf.densities.averager import Averager
+from genclf.densities.draw_average import DrawAverage
 from genclf.estimators.probabilistic import ProbabilisticClassifier
 from genclf.inference.block_fit import BlockFit
 from genclf.inference.fit import Fit, check_possible
+from genclf.inference.hand_written import RowFit
 from genclf.likelihoods.program import Conjugate
 from genclf.likelihoods.tracing import n_points
 from genclf.runtime.arguments import check_count
@@ -176,10 +179,9 @@ def _without_refits(
     if not isinstance(fit, BlockFit) or fit.used_unlabeled:
         if fit.plan.is_point or fit.outcome is None:
             return refits
-        points = fit.draws(min(fit.n_sampled, _JOINT_DRAWS))
-        scorer, n_draws = fit.by_draw(points), n_points(points)
-        log_joint, shape = by_importance(fit, scorer, n_draws, 1, table, codes)
-        return "psis", log_joint, shape, ~(shape <= psis.reliable_below(n_draws))
+        scorer, averager = _whole_model_draws(fit)
+        log_joint, shape = by_importance(fit, scorer, averager, table, codes)
+        return "psis", log_joint, shape, ~(shape <= psis.reliable_below(averager.n_draws))
 
     sampled = [each for each in fit.estimates if isinstance(each.density, DrawAverage)]
     closed = [each for each in fit.estimates if not isinstance(each.density, DrawAverage)]
@@ -197,6 +199,15 @@ def _without_refits(
         evidence, block_shape = block_by_importance(fit, estimate, table, codes)
         log_joint, shape = log_joint + evidence, np.maximum(shape, block_shape)
     return "psis", log_joint, shape, ~(shape <= psis.reliable_below(fit.n_sampled))
+
+
+def _whole_model_draws(fit: Fit) -> tuple[Scorer, Averager]:
+    if isinstance(fit, RowFit):
+        points, averager = fit.predictive
+        if averager.n_parts > 1:
+            return partial(fit.terms_by_draw, points), averager
+    points = fit.draws(min(fit.n_sampled, _JOINT_DRAWS))
+    return fit.by_draw(points), Averager.joint(n_points(points))
 
 
 def _refitted(

@@ -11,6 +11,7 @@ class Density(ABC):
     """log p(x | class) for a chunk of rows, with NaN cells marginalised."""
 
     thread_safe = True
+    is_smooth = False  # whether each of `terms` may be interpolated between two observed values
 
     @abstractmethod
     def log_prob(self, values: Matrix) -> np.ndarray:

@@ -19,6 +19,8 @@ _FACTORS = 64  # how many terms are multiplied before a logarithm is taken
 
 
 class _Diagonal(Density):
+    is_smooth = True
+
     def __init__(self, loc: np.ndarray, variance: np.ndarray) -> None:
         self.loc, self.variance = loc, np.broadcast_to(variance, loc.shape)  # (classes, features)
 
@@ -171,7 +173,7 @@ class OfLogarithms(Density):
     """The density of x, from that of log x."""
 
     def __init__(self, of_logs: Density) -> None:
-        self.of_logs = of_logs
+        self.of_logs, self.is_smooth = of_logs, of_logs.is_smooth
 
     def evidence(self, values: Matrix) -> np.ndarray:
         return self.of_logs.evidence(np.log(dense(values)))

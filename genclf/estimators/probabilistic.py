@@ -17,6 +17,7 @@ from genclf.estimators.base import Classifier
 from genclf.estimators.fit_summary import FitSummary, summarise_fit
 from genclf.estimators.lazy import lazy_labels, lazy_per_class, lazy_per_row
 from genclf.inference.fit import Fit, check_possible
+from genclf.inference.monte_carlo_error import NoisyRows
 from genclf.inference.uncertainty import credible_intervals
 from genclf.likelihoods.tracing import as_tensors
 from genclf.runtime.arguments import check_count
@@ -57,14 +58,20 @@ class ProbabilisticClassifier(Classifier, ABC):
     def _predict(
         self, X: Any, finish: Callable[[np.ndarray], np.ndarray], one_each: type | None = None
     ) -> np.ndarray:
-        table, fit = self._table(X), self._fit
+        table, fit, noisy = self._table(X), self._fit, NoisyRows()
 
         def of_chunk(chunk: Table, unseen: Unseen) -> np.ndarray:
-            return finish(check_possible(fit.log_joint(chunk, unseen, whole=False), chunk))
+            if not fit.averages_draws:
+                return finish(check_possible(fit.log_joint(chunk, unseen, whole=False), chunk))
+            replicates = fit.replicates(chunk, unseen, whole=False)
+            log_joint = check_possible(replicates[:, :, 0].copy(), chunk)
+            noisy.add(replicates, chunk.row_numbers)
+            return finish(log_joint)
 
-        if one_each:
-            return fit.map_rows(of_chunk, table, (), dtype=one_each)
-        return fit.map_rows(of_chunk, table, (len(fit.classes),))
+        shape = () if one_each else (len(fit.classes),)
+        found = fit.map_rows(of_chunk, table, shape, dtype=one_each or np.float64)
+        noisy.warn(len(table), stacklevel=4)
+        return found
 
     @lazy_per_class
     def predict_proba(self, X: Any) -> np.ndarray:

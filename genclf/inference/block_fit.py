@@ -11,12 +11,14 @@ import torch
 from genclf.data.chunks import Scorer, Unseen
 from genclf.data.labels import Labels
 from genclf.data.table import Matrix, Table
+from genclf.densities.averager import N_REPLICATES, Averager
 from genclf.densities.base import Density
+from genclf.densities.draw_average import DrawAverage
 from genclf.densities.mixtures import log_sum_exp
 from genclf.engines.settings import Plan
 from genclf.engines.target import Outcome
 from genclf.inference.closed_form import Estimate, solve
-from genclf.inference.fit import PREDICTIVE_DRAWS, Fit
+from genclf.inference.fit import Fit, n_predictive_draws
 from genclf.inference.training_rows import check_block
 from genclf.likelihoods.base import CLASS_AXIS, Axes
 from genclf.likelihoods.label import LabelPrior
@@ -56,12 +58,23 @@ class BlockFit(Fit):
         sampled = self.outcome is not None or any(each.components for each in self.estimates)
         return self.used_unlabeled and sampled and not self.plan.is_point
 
-    def log_joint(self, table: Table, unseen: Unseen, whole: bool = True) -> np.ndarray:
+    @property
+    def _gains_from_long_chunks(self) -> bool:
+        """Features that are averaged apart cost little more for many rows than for a few."""
+        densities = (estimate.density for estimate in self.estimates)
+        by_feature = any(isinstance(each, DrawAverage) and each.by_feature for each in densities)
+        return by_feature and not self.coupled
+
+    def _check_idle_cells(self, table: Table, unseen: Unseen) -> None:
         for block in self.model.idle_blocks:
-            block.read(table, unseen)  # only to check the cells
-        if self.coupled:
-            average = self._average_over_draws if self.outcome else self._average_over_components
-            return average(table, unseen)
+            block.read(table, unseen)
+
+    def log_joint(self, table: Table, unseen: Unseen, whole: bool = True) -> np.ndarray:
+        if self.averages_draws:
+            return self.replicates(table, unseen, whole)[:, :, 0].copy()
+        self._check_idle_cells(table, unseen)
+        if self.coupled and not self.outcome:
+            return self._average_over_components(table, unseen)
         label, *others = (
             each.block.score(
                 each.density.log_prob if whole else each.density.evidence, table, unseen
@@ -74,9 +87,23 @@ class BlockFit(Fit):
             total += scores
         return total
 
+    def replicates(self, table: Table, unseen: Unseen, whole: bool = True) -> np.ndarray:
+        self._check_idle_cells(table, unseen)
+        if self.coupled:
+            return self._average_over_draws(table, unseen)
+        total = np.zeros((len(table), len(self.classes), N_REPLICATES))
+        for estimate in self.estimates:
+            density, score = estimate.density, estimate.block.score
+            if isinstance(density, DrawAverage):
+                total += score(density.replicates, table, unseen)
+            else:
+                kernel = density.log_prob if whole else density.evidence
+                total += score(kernel, table, unseen)[:, :, None]
+        return total
+
     @cached_property
-    def _joint_scorer(self) -> Scorer:
-        return self.by_draw(self.draws(PREDICTIVE_DRAWS))
+    def _joint_scorer(self) -> "DrawScorer":
+        return DrawScorer(self.model, self.draws(n_predictive_draws(self.n_sampled, self.plan)))
 
     @cached_property
     def _predictives(self) -> list[list[Density]]:
@@ -97,10 +124,11 @@ class BlockFit(Fit):
         return total - math.log(n_components)
 
     def _average_over_draws(self, table: Table, unseen: Unseen) -> np.ndarray:
-        total = np.empty((len(table), len(self.classes)))
-        for rows in spans(len(table), 2**20 // (PREDICTIVE_DRAWS * len(self.classes))):
-            total[rows] = log_sum_exp(self._joint_scorer(table[rows], unseen), axis=1)
-        return total - math.log(PREDICTIVE_DRAWS)
+        averager = Averager.joint(self._joint_scorer.n_points)
+        found = np.empty((len(table), len(self.classes), N_REPLICATES))
+        for rows in spans(len(table), 2**20 // (averager.n_draws * len(self.classes))):
+            found[rows] = averager.replicates(self._joint_scorer(table[rows], unseen)[..., None])
+        return found
 
     def by_draw(self, points: Points) -> Scorer:
         return DrawScorer(self.model, points)

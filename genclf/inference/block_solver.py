@@ -2,8 +2,10 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from genclf.engines.settings import Plan
-from genclf.engines.target import wanted_ess
+from genclf.engines.target import Averaging, wanted_ess
 from genclf.inference.augmentation.run import Completions
 from genclf.inference.block_fit import BlockFit
 from genclf.inference.block_target import BlockTarget
@@ -37,8 +39,10 @@ def fit_blocks(
         for block in rest:
             points = block.program.relabel(points_of(block, outcome.points))
             by_feature = not plan.is_point and factorises(block, points)
+            averaging = Averaging(np.arange(len(block.features))) if by_feature else None
+            averaging = outcome.averaging.get(block.name, averaging)
             solved[block.name] = from_points(
-                block, plan.engine_method, points, model.class_weights, by_feature
+                block, plan.engine_method, points, len(model.classes), averaging, plan
             )
         outcome = replace(outcome, points={})
     estimates = tuple(solved[block.name] for block in model.blocks)

@@ -11,6 +11,7 @@ from genclf.data.columns import Levels
 from genclf.data.table import Matrix
 from genclf.densities.base import Density
 from genclf.engines.settings import Plan
+from genclf.engines.target import Averaging
 from genclf.inference.cells import cells_in_turns
 from genclf.inference.fit import thinned
 from genclf.inference.shortcuts import entries, scores
@@ -32,6 +33,7 @@ class Estimate:
     # order, so that those of different blocks stay together.
     components: Sequence[Conjugate] = ()
     memory: float = 0.0  # as in `Solution`
+    averaging: Averaging | None = None  # of the `points`; None is one joint average
 
     @property
     def is_point(self) -> bool:

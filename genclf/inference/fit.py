@@ -12,13 +12,13 @@ from genclf.data.labels import Labels
 from genclf.data.table import Table
 from genclf.data.targets import class_indices
 from genclf.engines.settings import Plan
-from genclf.engines.target import Outcome, scarcity
+from genclf.engines.target import Outcome
 from genclf.inference.training_rows import check_class_counts, labelled
 from genclf.likelihoods.base import Axes
 from genclf.likelihoods.tracing import Points, n_points, take
 from genclf.runtime.threads import spans
 
-PREDICTIVE_DRAWS = 2000
+_MOST_PREDICTIVE_DRAWS = 8000
 _CHUNK_CELLS = 2**19
 _SAMPLED_CHUNK_ROWS = 256  # each row costs thousands of draws, so even a few are worth sharing out
 
@@ -44,6 +44,19 @@ class Fit(ABC):
     @abstractmethod
     def log_joint(self, table: Table, unseen: Unseen, whole: bool = True) -> np.ndarray:
         """log p(x, y) as a new (rows, classes) array; up to a constant a row unless `whole`."""
+
+    @property
+    def averages_draws(self) -> bool:
+        """Whether predictions have Monte Carlo error from a numerical method's draws."""
+        return self.outcome is not None and self.n_sampled > 1
+
+    @property
+    def _gains_from_long_chunks(self) -> bool:
+        return False
+
+    @abstractmethod
+    def replicates(self, table: Table, unseen: Unseen, whole: bool = True) -> np.ndarray:
+        """If it `averages_draws`: `log_joint` with a last axis of replicates, as in `Averager`."""
 
     @abstractmethod
     def by_draw(self, points: Points) -> Scorer:
@@ -82,7 +95,7 @@ class Fit(ABC):
         per_row = max(table.cells_per_row, 3 * len(self.classes))
         n_rows = max(int(_CHUNK_CELLS / per_row), table.fewest_rows)
         n_rows = min(n_rows, 8 * _CHUNK_CELLS // max(cells, 1))
-        if self.outcome and self.thread_safe and self.n_sampled > 1:
+        if self.averages_draws and self.thread_safe and not self._gains_from_long_chunks:
             n_rows = min(n_rows, _SAMPLED_CHUNK_ROWS)
         out = np.empty((len(table), *shape), dtype=dtype)
         return score_chunks(scorer, table, spans(len(table), n_rows), out, self.thread_safe)
@@ -93,8 +106,15 @@ def thinned(points: Points, n_draws: int) -> Points:
     return take(points, np.arange(n_draws) * n_points(points) // n_draws)
 
 
-def for_prediction(points: Points, class_weights: np.ndarray) -> Points:
-    return thinned(points, min(n_points(points), int(PREDICTIVE_DRAWS * scarcity(class_weights))))
+def for_prediction(points: Points, plan: Plan) -> Points:
+    n_draws = n_predictive_draws(n_points(points), plan)
+    return points if n_draws == n_points(points) else thinned(points, n_draws)
+
+
+def n_predictive_draws(n_sampled: int, plan: Plan) -> int:
+    """A user who asks for a number of draws gets them all."""
+    is_chosen = getattr(plan.engine, "draws", None) is not None
+    return n_sampled if is_chosen else min(n_sampled, _MOST_PREDICTIVE_DRAWS)
 
 
 def check_possible(log_joint: np.ndarray, table: Table) -> np.ndarray:

@@ -1,6 +1,5 @@
 """Fit a whole Pyro model, whose parameters may depend on the row."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -17,20 +16,23 @@ from genclf.data.labels import Labels
 from genclf.data.matrices import dense
 from genclf.data.table import Table
 from genclf.data.targets import Targets
-from genclf.densities.mixtures import log_sum_exp
+from genclf.densities.averager import N_REPLICATES, Averager
 from genclf.engines.settings import Plan
 from genclf.engines.target import Outcome
 from genclf.inference.contract import check_contract, check_new_rows
 from genclf.inference.engines import run_engine, warn_once
-from genclf.inference.fit import Fit, for_prediction, thinned
+from genclf.inference.fit import Fit, thinned
 from genclf.inference.probe_rows import rows_like
 from genclf.inference.row_model import RowModel
 from genclf.inference.row_target import RowTarget
+from genclf.inference.sampled import predictive_draws
 from genclf.inference.training_rows import check_features
 from genclf.likelihoods.base import Axes
 from genclf.likelihoods.tracing import Points, n_points
 from genclf.runtime.threads import spans
 from genclf.statistics.moments import Moments
+
+_TILE_CELLS = 2**20
 
 
 @dataclass(frozen=True)
@@ -53,28 +55,43 @@ class RowFit(Fit):
     def n_sampled(self) -> int:
         return n_points(self.outcome.points)
 
+    @property
+    def predictive(self) -> tuple[Points, Averager]:
+        """The draws that predictions average over, and how."""
+        return predictive_draws(self.outcome.points, self.outcome.averaging.get("rows"), self.plan)
+
     def log_joint(self, table: Table, unseen: Unseen, whole: bool = True) -> np.ndarray:
-        points = for_prediction(self.outcome.points, self.class_weights)
+        if self.averages_draws:
+            return self.replicates(table, unseen)[:, :, 0].copy()
         total = np.empty((len(table), len(self.classes)))
-        cells_per_row = n_points(points) * len(self.classes) * table.n_columns
-        for rows in spans(len(table), 2**22 // cells_per_row):
-            total[rows] = log_sum_exp(self._score(points, table[rows], unseen), axis=1)
-        return total - math.log(n_points(points))
+        for rows in spans(len(table), 2**22 // (len(self.classes) * table.n_columns)):
+            total[rows] = self._score(self.outcome.points, table[rows], unseen)[:, 0]
+        return total
+
+    def replicates(self, table: Table, unseen: Unseen, whole: bool = True) -> np.ndarray:
+        points, averager = self.predictive
+        x, by_term = self._checked(table, unseen), averager.n_parts > 1
+        found = np.empty((len(table), len(self.classes), N_REPLICATES))
+        cells_per_row = averager.n_draws * len(self.classes) * table.n_columns
+        for rows in spans(len(table), _TILE_CELLS // cells_per_row):
+            terms = self.model.terms_by_draw(points, x[rows], by_term)
+            found[rows] = averager.replicates(terms)
+        return _defined(found, table)
 
     def by_draw(self, points: Points) -> Scorer:
         return partial(self._score, points)
 
+    def terms_by_draw(self, points: Points, table: Table, unseen: Unseen) -> np.ndarray:
+        """(rows, points, classes, terms), with the terms of `RowModel.log_terms`."""
+        return _defined(self.model.terms_by_draw(points, self._checked(table, unseen), True), table)
+
     def _score(self, points: Points, table: Table, unseen: Unseen) -> np.ndarray:
+        return _defined(self.model.by_draw(points, self._checked(table, unseen)), table)
+
+    def _checked(self, table: Table, unseen: Unseen) -> Tensor:
         x = self.encode(table, unseen)
         check_new_rows(self.model.function, x, self.model.layout, table.row_numbers)
-        log_joint = self.model.by_draw(points, x)
-        undefined = np.isnan(log_joint).any(axis=(1, 2))
-        if undefined.any():
-            raise ValueError(
-                f"The log density is NaN for row {table.row_numbers[int(undefined.argmax())]}. "
-                "The model must fill and mask missing cells, and its support must cover the rest."
-            )
-        return log_joint
+        return x
 
     def draws(self, n_draws: int, seed: int | None = None) -> Points:
         return thinned(self.outcome.points, 1 if self.plan.is_point else n_draws)
@@ -88,6 +105,16 @@ class RowFit(Fit):
     def _check_features(self, table: Table, labels: Labels) -> None:
         names = [table.name(column) for column in range(table.n_columns)]
         check_features(self.moments, Moments.of(as_tensor(table).numpy(), labels), names)
+
+
+def _defined(scores: np.ndarray, table: Table) -> np.ndarray:
+    undefined = np.isnan(scores).reshape(len(scores), -1).any(axis=1)
+    if undefined.any():
+        raise ValueError(
+            f"The log density is NaN for row {table.row_numbers[int(undefined.argmax())]}. "
+            "The model must fill and mask missing cells, and its support must cover the rest."
+        )
+    return scores
 
 
 def as_tensor(table: Table) -> Tensor:

@@ -98,9 +98,15 @@ class RowModel:
         return torch.cat(terms, -1) if y is None else torch.cat(terms, -1)[:, 0]
 
     def by_draw(self, points: Points, x: Tensor) -> np.ndarray:
+        """(rows, points, classes)."""
+        return self.terms_by_draw(points, x, False)[..., 0]
+
+    def terms_by_draw(self, points: Points, x: Tensor, by_term: bool) -> np.ndarray:
+        """(rows, points, classes, terms): those of `log_terms`, or else their sum as one."""
+
         def at(point: dict[str, Tensor]) -> Tensor:
             with Fixed(point):
-                return self.log_joint(x, None)
+                return self.log_terms(x, None) if by_term else self.log_joint(x, None)[..., None]
 
         with isolated():
             return map_over(at, as_tensors(points), n_points(points)).transpose(0, 1).numpy()

@@ -12,7 +12,8 @@ from genclf.data.labels import Labels
 from genclf.densities.base import Density
 from genclf.densities.counts import Flags, Multinomials, Rates
 from genclf.densities.diagonal import DiagonalNormal, DiagonalStudentT, OfLogarithms
-from genclf.densities.elliptical import FullNormal
+from genclf.densities.positive import Gammas
+from genclf.densities.quadratic import full_normals
 from genclf.densities.tables import Tables
 from genclf.likelihoods.base import Likelihood
 from genclf.likelihoods.bernoulli import Bernoulli
@@ -46,13 +47,13 @@ def _gamma_sums(values: np.ndarray, labels: Labels) -> Sums:
 FAMILIES = {
     "Normal": Family(("loc", "scale"), _normal, Normal()),
     "LogNormal": Family(("loc", "scale"), lambda *both: OfLogarithms(_normal(*both)), LogNormal()),
-    "MultivariateNormal": Family(("loc", "scale_tril"), FullNormal, MultivariateNormal()),
+    "MultivariateNormal": Family(("loc", "scale_tril"), full_normals, MultivariateNormal()),
     "Bernoulli": Family(("probs",), Flags, Bernoulli()),
     "Categorical": Family(("probs",), lambda probs: Tables(probs.swapaxes(0, 1)), Categorical()),
     "Multinomial": Family(("probs",), Multinomials, Multinomial()),
     "Poisson": Family(("rate",), Rates, Poisson()),
-    "Gamma": Family(("concentration", "rate"), reduce=_gamma_sums),
-    "Exponential": Family(("rate",), reduce=Sums.of),
+    "Gamma": Family(("concentration", "rate"), Gammas, reduce=_gamma_sums),
+    "Exponential": Family(("rate",), lambda rate: Gammas(1.0, rate), reduce=Sums.of),
     "StudentT": Family(
         ("loc", "scale", "df"), lambda loc, scale, df: DiagonalStudentT(loc, scale**2, df)
     ),

@@ -4,20 +4,18 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import pyro.distributions as dist
 import torch
 from torch.distributions.transforms import ReshapeTransform
 
-from genclf.data.matrices import dense
-from genclf.data.table import Matrix
 from genclf.densities.base import Density
-from genclf.distributions.observed import log_terms
 from genclf.likelihoods.families import FAMILIES, family_of
 from genclf.likelihoods.program import Program, as_classes
+from genclf.likelihoods.torch_density import TorchDensity
 from genclf.likelihoods.tracing import Points, at_points, n_points, probe
 from genclf.runtime.pyro_state import float64, isolated
-from genclf.runtime.threads import spans
+
+_MOST_MATRIX_ENTRIES = 2**24
 
 
 @dataclass(frozen=True)
@@ -54,33 +52,15 @@ class UserProgram(Program):
         )
 
     def density(self, points: Points) -> Density:
-        family = FAMILIES[family_of(probe(self)[1])]
+        returned = probe(self)[1]
+        family = FAMILIES[family_of(returned)]
+        n_entries = n_points(points) * self.n_classes * self.n_features**2
+        if type(returned) is dist.LowRankMultivariateNormal and n_entries <= _MOST_MATRIX_ENTRIES:
+            family = FAMILIES["MultivariateNormal"]
         if family.kernel is None:
-            return TorchDensity(self, points)
+            return TorchDensity(self, points, returned)
         with isolated():
             stacks = at_points(
                 self, points, lambda d: [getattr(d, name) for name in family.parameters]
             )
         return family.kernel(*(as_classes(stack.double().numpy()).copy() for stack in stacks))
-
-
-class TorchDensity(Density):
-    """Any distribution's own `log_prob`, by running the program at every point."""
-
-    thread_safe = False
-
-    def __init__(self, program: UserProgram, points: Points) -> None:
-        self.program, self.points = program, points
-
-    def terms(self, values: Matrix) -> np.ndarray:
-        with isolated():
-            x = torch.tensor(dense(values))
-            terms = at_points(self.program, self.points, lambda per_class: log_terms(per_class, x))
-        return terms.transpose(0, 1).flatten(1, 2).numpy()  # (rows, points * classes, terms)
-
-    def log_prob(self, values: Matrix) -> np.ndarray:
-        width = n_points(self.points) * self.program.n_classes
-        total = np.empty((values.shape[0], width))
-        for rows in spans(len(total), 2**22 // (width * self.program.n_features)):
-            total[rows] = self.terms(values[rows]).sum(axis=2)
-        return total

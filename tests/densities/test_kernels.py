@@ -5,10 +5,11 @@ import pytest
 from scipy import stats
 from scipy.special import logsumexp
 
+from genclf.densities.averager import Averager
 from genclf.densities.counts import DirichletMultinomials
 from genclf.densities.diagonal import DiagonalNormal, DiagonalStudentT
+from genclf.densities.draw_average import DrawAverage
 from genclf.densities.elliptical import FullNormal
-from genclf.densities.mixtures import DrawAverage
 
 
 @pytest.mark.parametrize(("n_classes", "width"), [(2, 300), (300, 9)])
@@ -65,7 +66,6 @@ def test_draws_averaged_by_feature():
     expected = np.nan_to_num(
         logsumexp(stats.norm.logpdf(x[:, None, None], loc, scale), axis=1, b=1 / 200)
     )
-    average = DrawAverage(
-        DiagonalNormal(loc.reshape(-1, 4), scale.reshape(-1, 4) ** 2), 200, 3, True
-    )
+    kernel = DiagonalNormal(loc.reshape(-1, 4), scale.reshape(-1, 4) ** 2)
+    average = DrawAverage(lambda: kernel, Averager(200, np.arange(4)), 3)
     np.testing.assert_allclose(average.terms(x), expected, rtol=1e-10)

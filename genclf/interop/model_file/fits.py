@@ -7,8 +7,8 @@ import numpy as np
 import torch
 
 from genclf.data.schema import Schema
-from genclf.densities.mixtures import DrawAverage
 from genclf.engines.settings import Plan
+from genclf.engines.target import Averaging
 from genclf.inference.block_fit import BlockFit
 from genclf.inference.closed_form import Estimate
 from genclf.inference.hand_written import RowFit
@@ -82,7 +82,7 @@ def read_block_fit(
     idle = tuple(_read_block(each, declared) for each in section["idle_blocks"])
     model = Model(classes, blocks, idle)
     estimates = tuple(
-        _read_estimate(each, block, model.class_weights)
+        _read_estimate(each, block, len(classes), plan)
         for each, block in zip(section["blocks"], blocks, strict=True)
     )
     fit = BlockFit(model, plan, seed, estimates, section["run"], section["used_unlabeled"])
@@ -107,18 +107,29 @@ def _read_block(section: Section, declared: dict[str, Declaration]) -> Block:
 
 
 def _estimate_section(estimate: Estimate) -> Section:
-    density = estimate.density
     return {
         "method": estimate.method,
         "posterior": estimate.posterior,
         "components": tuple(estimate.components),
         "converged": bool(estimate.converged),
         "points": estimate.points,
-        "by_feature": isinstance(density, DrawAverage) and bool(density.by_feature),
+        "averaging": _averaging_section(estimate.averaging),
     }
 
 
-def _read_estimate(section: Section, block: Block, class_weights: np.ndarray) -> Estimate:
+def _averaging_section(averaging: Averaging | None) -> Section | None:
+    if averaging is None:
+        return None
+    n_groups = int(averaging.n_groups)
+    return {"parts": averaging.parts, "points": averaging.points, "n_groups": n_groups}
+
+
+def _read_averaging(section: Section) -> Averaging | None:
+    saved = section.get("averaging")  # format 1 has none
+    return saved and Averaging(saved["parts"], saved["points"], saved["n_groups"])
+
+
+def _read_estimate(section: Section, block: Block, n_classes: int, plan: Plan) -> Estimate:
     method, posterior, points = section["method"], section["posterior"], section["points"]
     if posterior is not None:
         density = posterior.plug_in() if method in ("mle", "map") else posterior.predictive()
@@ -127,7 +138,10 @@ def _read_estimate(section: Section, block: Block, class_weights: np.ndarray) ->
     if isinstance(block.program, UserProgram):
         with trying(block.program.fn, block.name):
             check_sites(probe(block.program)[0], points)
-    return from_points(block, method, points, class_weights, section["by_feature"])
+    averaging = _read_averaging(section)
+    if section.get("by_feature"):  # as format 1 says it
+        averaging = Averaging(np.arange(len(block.features)))
+    return from_points(block, method, points, n_classes, averaging, plan)
 
 
 def row_fit_section(fit: RowFit) -> Section:
@@ -139,6 +153,7 @@ def row_fit_section(fit: RowFit) -> Section:
         "inference": fit.plan,
         "seed": fit.seed,
         "run": fit.outcome,
+        "averaging": _averaging_section(fit.outcome.averaging.get("rows")),
         "axes": fit.site_axes,
         "statistics": fit.moments,
         "probe_rows": fit.probe_rows,
@@ -152,6 +167,8 @@ def read_row_fit(section: Section) -> RowFit:
     fit = replace(
         RowFit(model, *(section[name] for name in fields)), probe_rows=section.get("probe_rows")
     )
+    if averaging := _read_averaging(section):
+        fit = replace(fit, outcome=replace(fit.outcome, averaging={"rows": averaging}))
     saved = section.get("behaviour")  # format 1 has none
     rows = saved["rows"][-1] if saved and saved["rows"] else rows_near_means(fit.moments, 0.0)
     with trying(model.function, "model"):
