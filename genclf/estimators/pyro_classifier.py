@@ -20,7 +20,7 @@ class PyroClassifier(ProbabilisticClassifier):
     Args:
         model: `model(x, y=None)`, where `x` is a float64 tensor and `y` holds class indices. Its
             label site is "y", inside a plate over rows. Other discrete sites in that plate are
-            summed out.
+            summed out. A row's density must not depend on the other rows, as with `x.mean()`.
         inference: "auto" or "nuts", "svi", "map" or "mle"; or `MAP(...)`, `SVI(...)`, `NUTS(...)`.
         random_state: Seeds the draws.
         unlabeled: "error" refuses a null label; "use" learns from its row.
@@ -45,7 +45,7 @@ class PyroClassifier(ProbabilisticClassifier):
         return self._row_fit
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Check the model's contract on one trace, and infer its parameters."""
+        """Check the model's contract, and infer its parameters."""
         table, plan = as_table(X), Plan.of(self.inference)
         schema = Schema.of(table)
         targets = Targets.of(y, sample_weight, len(table), self._uses_unlabeled())

@@ -23,6 +23,7 @@ from genclf.inference.contract import check_contract, check_new_rows
 from genclf.inference.engines import run_engine, warn_once
 from genclf.inference.fit import Fit, thinned
 from genclf.inference.probe_rows import rows_like
+from genclf.inference.row_independence import check_rows_are_independent
 from genclf.inference.row_model import RowModel
 from genclf.inference.row_target import RowTarget
 from genclf.inference.sampled import predictive_draws
@@ -134,6 +135,7 @@ def fit_rows(
     features = [table.name(column) for column in range(table.n_columns)]
     layout, axes = check_contract(function, x[y >= 0], y[y >= 0], classes, features)
     model = RowModel(function, layout)
+    check_rows_are_independent(model, x, y)
     outcome = run_engine(RowTarget(model, x, y, torch.tensor(weights)[kept]), plan, seed)
     warn_once(outcome.problems)
     labels = Labels(codes.clip(min=0), weights * (codes >= 0), len(classes))

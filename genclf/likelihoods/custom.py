@@ -12,6 +12,7 @@ from genclf.data.labels import Labels
 from genclf.data.table import Matrix, Table
 from genclf.distributions.observed import fixed_support, has_moving_support
 from genclf.likelihoods.base import Axes, Block, Declaration, Likelihood
+from genclf.likelihoods.determinism import check_not_random
 from genclf.likelihoods.families import FAMILIES, family_of
 from genclf.likelihoods.site_axes import guess_axes
 from genclf.likelihoods.tracing import check_parameter_sites, probe
@@ -45,8 +46,10 @@ class PyroLikelihood(Likelihood):
     def prepared(self, n_classes: Callable[[], int], n_features: int) -> Likelihood:
         if not callable(self.fn):
             raise ValueError(f"PyroLikelihood needs a function, not {self.fn!r}.")
-        trace, distribution = probe(UserProgram(self.fn, n_classes(), n_features))
+        program = UserProgram(self.fn, n_classes(), n_features)
+        trace, distribution = probe(program)
         check_parameter_sites(trace.nodes.values())
+        check_not_random(program)
         probed = PyroLikelihood(self.fn)
         probed.family = family_of(distribution)
         probed.support = None if has_moving_support(distribution) else fixed_support(distribution)
