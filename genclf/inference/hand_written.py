@@ -34,6 +34,7 @@ from genclf.runtime.threads import spans
 from genclf.statistics.moments import Moments
 
 _TILE_CELLS = 2**20
+_FEWEST_TILE_ROWS = 3  # so that no row is left alone, which a model that squeezes may fail on
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,7 @@ class RowFit(Fit):
         x, by_term = self._checked(table, unseen), averager.n_parts > 1
         found = np.empty((len(table), len(self.classes), N_REPLICATES))
         cells_per_row = averager.n_draws * len(self.classes) * table.n_columns
-        for rows in spans(len(table), _TILE_CELLS // cells_per_row):
+        for rows in spans(len(table), max(_TILE_CELLS // cells_per_row, _FEWEST_TILE_ROWS)):
             terms = self.model.terms_by_draw(points, x[rows], by_term)
             found[rows] = averager.replicates(terms)
         return _defined(found, table)

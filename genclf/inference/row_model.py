@@ -75,7 +75,8 @@ class RowModel:
         if not by_class:
             return total.reshape(-1, n_rows).logsumexp(0)
         total = total.movedim(terms["y"][1], -1)
-        return total.reshape(-1, n_rows, total.shape[-1]).logsumexp(0)
+        total = total.reshape(-1, n_rows, total.shape[-1])
+        return total.logsumexp(0) if len(total) > 1 else total[0]
 
     def log_terms(self, x: Tensor, y: Tensor | None) -> Tensor:
         """`log_joint` with a last axis of terms that add up to it: one for each observed cell.

@@ -253,6 +253,20 @@ def test_noisy_probabilities_warn_once_and_name_the_worst_row(fitted, kind):
         assert [warning.filename for warning in caught] == [__file__]
 
 
+def test_blocks_tied_by_unlabeled_rows_use_every_draw_and_warn(monkeypatch):
+    exact, new = problem(60, n_new=20)
+    points = exact.draws(2500, 1)
+    outcome = Outcome({f"features_{site}": values for site, values in points.items()})
+    monkeypatch.setattr("genclf.inference.block_solver.run_engine", lambda *_, **__: outcome)
+    model = gc.NaiveBayes(gc.PyroLikelihood(shared), label_prior="uniform", unlabeled="use")
+    model.fit(exact.X, np.where(np.arange(20) < 18, exact.y, np.nan))
+    sd = np.sqrt(points["variance"])[:, None, None]
+    log_prob = stats.norm.logpdf(new[:, None, None], points["loc"], sd)
+    with pytest.warns(gc.ConvergenceWarning, match="Monte Carlo"):
+        found = model.predict_proba(new)
+    assert_allclose(found, special.softmax(by_definition(log_prob, np.zeros(60), 1), axis=1))
+
+
 def test_errors_of_a_hundredth_raise_no_alarm_in_ten_thousand_rows():
     def warned(errors):
         """Each replicate is off by its share of the error, as if its batch had been left out."""
