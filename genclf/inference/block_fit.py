@@ -1,6 +1,5 @@
 """The fit of a model made of blocks."""
 
-import math
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -14,7 +13,6 @@ from genclf.data.table import Matrix, Table
 from genclf.densities.averager import N_REPLICATES, Averager
 from genclf.densities.base import Density
 from genclf.densities.draw_average import DrawAverage
-from genclf.densities.mixtures import log_sum_exp
 from genclf.engines.settings import Plan
 from genclf.engines.target import Outcome
 from genclf.inference.closed_form import Estimate, solve
@@ -59,11 +57,16 @@ class BlockFit(Fit):
         return self.used_unlabeled and sampled and not self.plan.is_point
 
     @property
+    def averages_draws(self) -> bool:
+        return super().averages_draws if self.outcome else self.coupled
+
+    @property
     def _gains_from_long_chunks(self) -> bool:
-        """Features that are averaged apart cost little more for many rows than for a few."""
+        """Each component has an overhead, and features averaged apart share work among rows."""
+        if self.coupled:
+            return not self.outcome
         densities = (estimate.density for estimate in self.estimates)
-        by_feature = any(isinstance(each, DrawAverage) and each.by_feature for each in densities)
-        return by_feature and not self.coupled
+        return any(isinstance(each, DrawAverage) and each.by_feature for each in densities)
 
     def _check_idle_cells(self, table: Table, unseen: Unseen) -> None:
         for block in self.model.idle_blocks:
@@ -73,8 +76,6 @@ class BlockFit(Fit):
         if self.averages_draws:
             return self.replicates(table, unseen, whole)[:, :, 0].copy()
         self._check_idle_cells(table, unseen)
-        if self.coupled and not self.outcome:
-            return self._average_over_components(table, unseen)
         label, *others = (
             each.block.score(
                 each.density.log_prob if whole else each.density.evidence, table, unseen
@@ -90,7 +91,8 @@ class BlockFit(Fit):
     def replicates(self, table: Table, unseen: Unseen, whole: bool = True) -> np.ndarray:
         self._check_idle_cells(table, unseen)
         if self.coupled:
-            return self._average_over_draws(table, unseen)
+            average = self._average_over_draws if self.outcome else self._average_over_components
+            return average(table, unseen)
         total = np.zeros((len(table), len(self.classes), N_REPLICATES))
         for estimate in self.estimates:
             density, score = estimate.density, estimate.block.score
@@ -115,13 +117,13 @@ class BlockFit(Fit):
 
     def _average_over_components(self, table: Table, unseen: Unseen) -> np.ndarray:
         n_components = max(map(len, self._predictives))
-        total = np.empty((len(table), len(self.classes)))
+        found = np.empty((len(table), len(self.classes), N_REPLICATES))
         for rows in spans(len(table), 2**22 // (n_components * len(self.classes))):
             terms = np.zeros((rows.stop - rows.start, n_components, len(self.classes)))
             for block, densities in zip(self.model.blocks, self._predictives, strict=True):
                 terms += block.score(partial(_under_each, densities), table[rows], unseen)
-            total[rows] = log_sum_exp(terms, axis=1)
-        return total - math.log(n_components)
+            found[rows] = Averager.joint(n_components).replicates(terms[..., None])
+        return found
 
     def _average_over_draws(self, table: Table, unseen: Unseen) -> np.ndarray:
         averager = Averager.joint(self._joint_scorer.n_points)

@@ -47,7 +47,7 @@ class Fit(ABC):
 
     @property
     def averages_draws(self) -> bool:
-        """Whether predictions have Monte Carlo error from a numerical method's draws."""
+        """Whether predictions have Monte Carlo error, which `replicates` measures."""
         return self.outcome is not None and self.n_sampled > 1
 
     @property
