@@ -30,6 +30,7 @@ _HOMES = {
     "InverseWishart": "genclf.distributions.inverse_wishart",
     "MAP": "genclf.engines.settings",
     "SVI": "genclf.engines.settings",
+    "HMC": "genclf.engines.settings",
     "NUTS": "genclf.engines.settings",
     "compare": "genclf.analysis.comparison",
     "learning_curve": "genclf.analysis.learning_curves",

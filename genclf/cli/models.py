@@ -22,6 +22,7 @@ class Inference(StrEnum):
     map = "map"
     mle = "mle"
     svi = "svi"
+    hmc = "hmc"
     nuts = "nuts"
 
 

@@ -16,25 +16,26 @@ _BEND = 4.0
 
 
 def value_and_log_density(prior: Any, free: Tensor, stretched: bool) -> tuple[Tensor, Tensor]:
-    """The site's value, and the log density of its coordinates up to a constant.
+    """The site's value, and terms of its coordinates' log density, up to a constant.
 
     A concentration c gives the logarithm a tail of length 1 / c, which ends in a cliff of width 1.
     `stretched` coordinates take ever longer strides down it, so that one step size suits both.
     """
-    log_density: Any = 0.0
+    log_density = torch.zeros(free.shape)
     if stretched:
-        log_density = (free / _BEND).cosh().log().sum()
+        log_density = (free / _BEND).cosh().log()
         free = _BEND * (free / _BEND).sinh()
     if isinstance(prior, dist.Gamma):
         value = free.clamp(min=_LEAST_LOG).exp()
-        return value, log_density + (prior.concentration * free - prior.rate * value).sum()
+        return value, log_density + (prior.concentration * free - prior.rate * value)
     if isinstance(prior, dist.Beta):
         terms = prior.concentration1 * logsigmoid(free) + prior.concentration0 * logsigmoid(-free)
-        return free.clamp(_LEAST_LOG, 36.0).sigmoid(), log_density + terms.sum()  # never quite 1
+        return free.clamp(_LEAST_LOG, 36.0).sigmoid(), log_density + terms  # never quite 1
     # Each level breaks its share off what the levels before it left.
     logs = pad(logsigmoid(free), (0, 1)) + pad(logsigmoid(-free).cumsum(-1), (1, 0))
     logs = logs.gather(-1, _rarest_first(prior).argsort())
-    return logs.clamp(min=_LEAST_LOG).exp(), log_density + (prior.concentration * logs).sum()
+    terms = prior.concentration * logs + pad(log_density, (0, 1))
+    return logs.clamp(min=_LEAST_LOG).exp(), terms
 
 
 def coordinates(prior: Any, value: Tensor, stretched: bool) -> Tensor:

@@ -8,32 +8,59 @@ from torch import Tensor
 
 from genclf.likelihoods.tracing import Points
 
-_USUAL_ESS = 1000
-_MIXTURE_ESS = 500  # chains cross slowly between a mixture's clusterings
-
-
-def scarcity(class_weights: np.ndarray) -> float:
-    """From 1 to 4: few rows leave a wide posterior, whose predictions need that many more draws."""
-    return float(np.clip(48 / class_weights.mean(), 1, 4))
-
-
-def wanted_ess(class_weights: np.ndarray, has_mixture: bool) -> float:
-    return _MIXTURE_ESS if has_mixture else _USUAL_ESS * scarcity(class_weights)
+USUAL_ESS = 1000
+MIXTURE_ESS = 500  # chains cross slowly between a mixture's clusterings
 
 
 class Target(ABC):
-    description: str  # for errors
+    """It has one or more named densities, each a product of terms under each class."""
+
     n_cells: int  # how many numbers each evaluation reads
-    wanted_ess: float = _USUAL_ESS
-    head_start: Points | None = None  # if set, it replaces `starts`
+    wanted_ess: float = USUAL_ESS
+    head_start: Points | None = None  # if set, it replaces `starts` and the search beyond them
+    is_conjugate: bool = False  # then it has one mode, and identifies each site
 
     @abstractmethod
-    def __call__(self) -> Tensor:
-        """Sample the parameter sites with Pyro, and return the log likelihood of the data."""
+    def __call__(self) -> list[Tensor]:
+        """Sample the parameter sites with Pyro, and return terms of the data's log likelihood.
+
+        The finer the terms, the more independent parts an engine can find.
+        """
 
     @abstractmethod
     def sample_parameters(self) -> object:
         """The same sites, without the cost of the data."""
+
+    @abstractmethod
+    def fitted(self) -> dict[str, Tensor]:
+        """The same sites, and for each density (classes, terms, quantities) that pin it down."""
+
+    @abstractmethod
+    def trial_terms(self, points: Points) -> dict[str, np.ndarray]:
+        """Each density's logarithms at some likely rows: (rows, points, classes, terms)."""
+
+    @abstractmethod
+    def describe(self, density: str) -> str: ...
+
+    @abstractmethod
+    def describe_term(self, index: int) -> str:
+        """Which data a term of the log likelihood is of."""
+
+    @abstractmethod
+    def blame(self) -> str:
+        """Where the log likelihood is not finite, under the handlers now in force."""
+
+    @property
+    def is_worth_searching(self) -> bool:
+        return not self.is_conjugate and self.head_start is None
+
+    def points_for(self, density: str, points: Points) -> Points:
+        """The density's own sites, under its own names for them."""
+        return points
+
+    def sites_called(self, name: str, sites: list[str]) -> list[str] | None:
+        """Which sites a user means by a name. None if the model has no such site."""
+        return [name] if name in sites else None
 
     def starts(self, seed: int) -> Points:
         """Plausible values for some of the sites."""
@@ -47,13 +74,12 @@ class Target(ABC):
         """False for a site whose geometry is known to be good as written."""
         return True
 
-    def monitored(self, points: Points) -> Points:
-        """The quantities whose chains should agree: the sites, unless their labels can switch."""
-        return points
+    def well_observed_roots(self) -> list[Tensor]:
+        """Sample the sites, and give the Cholesky factors of covariances that have ample rows."""
+        return []
 
-    def blame(self) -> str:
-        """Where the log likelihood is not finite, under the handlers now in force."""
-        return self.description
+    def has_switching_labels(self, site: str) -> bool:
+        return False
 
 
 @dataclass(frozen=True)

@@ -23,8 +23,8 @@ class GenerativeClassifier(BlockClassifier):
             `set_params(name__setting=...)` reaches a block.
         label_prior: A Dirichlet concentration, "empirical", "uniform", or a mapping from class
             to a fixed probability.
-        inference: "auto" (the full posterior: exact where conjugate, else NUTS), "exact", "map",
-            "mle", "svi" or "nuts"; or `MAP(...)`, `SVI(...)` or `NUTS(...)`.
+        inference: "auto" (the full posterior: exact where conjugate, else HMC), "exact", "map",
+            "mle", "svi", "hmc" or "nuts"; or `MAP(...)`, `SVI(...)`, `HMC(...)` or `NUTS(...)`.
         random_state: Seeds the draws.
         unlabeled: "error" refuses a null label; "use" learns from its row.
 

@@ -25,6 +25,7 @@ _METHODS = {
     "augmented": "posterior sampled by data augmentation",
     "approximate": "approximate posterior, from EM's expected statistics",
     "svi": "approximate posterior by SVI",
+    "hmc": "posterior sampled by Hamiltonian Monte Carlo",
     "nuts": "posterior sampled by NUTS",
 }
 

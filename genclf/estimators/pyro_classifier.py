@@ -21,7 +21,8 @@ class PyroClassifier(ProbabilisticClassifier):
         model: `model(x, y=None)`, where `x` is a float64 tensor and `y` holds class indices. Its
             label site is "y", inside a plate over rows. Other discrete sites in that plate are
             summed out. A row's density must not depend on the other rows, as with `x.mean()`.
-        inference: "auto" or "nuts", "svi", "map" or "mle"; or `MAP(...)`, `SVI(...)`, `NUTS(...)`.
+        inference: "auto" or "hmc", "nuts", "svi", "map" or "mle"; or `HMC(...)`, `NUTS(...)`,
+            `SVI(...)` or `MAP(...)`.
         random_state: Seeds the draws.
         unlabeled: "error" refuses a null label; "use" learns from its row.
     """

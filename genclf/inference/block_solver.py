@@ -2,16 +2,12 @@
 
 from dataclasses import replace
 
-import numpy as np
-
+from genclf.engines.run import run_engine, warn_once
 from genclf.engines.settings import Plan
-from genclf.engines.target import Averaging, wanted_ess
 from genclf.inference.augmentation.run import Completions
 from genclf.inference.block_fit import BlockFit
 from genclf.inference.block_target import BlockTarget
 from genclf.inference.closed_form import check_has_exact_posterior
-from genclf.inference.engines import run_engine, warn_once
-from genclf.inference.factorisation import factorises
 from genclf.inference.imputation import Imputation
 from genclf.inference.sampled import from_points
 from genclf.inference.semi_supervised import Unlabeled
@@ -27,29 +23,28 @@ def fit_blocks(
         for block in model.blocks:
             check_has_exact_posterior(block)
     all_conjugate = all(isinstance(block.program, Conjugate) for block in model.blocks)
+    if plan.name == "hmc" and not all_conjugate:
+        plan = Plan("auto", True, plan.engine)
     closed = plan.closed_forms and (all_conjugate or not unlabeled)
     # Solving the conjugate blocks in any case refuses an estimate that does not exist.
     imputation = Imputation.of(model, plan, earlier, unlabeled if closed else None)
     solved = {name: imputation.estimate(name) for name in imputation.solved if closed}
     outcome = None
     if rest := [block for block in model.blocks if block.name not in solved]:
-        target = BlockTarget(rest, unlabeled.cells(model) if unlabeled else None)
-        target.wanted_ess = wanted_ess(model.class_weights, bool(target.mixtures))
-        outcome = run_engine(target, plan, seed)
+        cells = unlabeled.cells(model) if unlabeled else None
+        outcome = run_engine(BlockTarget(model, rest, cells), plan, seed)
         for block in rest:
             points = block.program.relabel(points_of(block, outcome.points))
-            by_feature = not plan.is_point and factorises(block, points)
-            averaging = Averaging(np.arange(len(block.features))) if by_feature else None
-            averaging = outcome.averaging.get(block.name, averaging)
+            averaging = outcome.averaging.get(block.name)
             solved[block.name] = from_points(
                 block, plan.engine_method, points, len(model.classes), averaging, plan
             )
-        outcome = replace(outcome, points={})
+        outcome = replace(outcome, points={}, averaging={})
     estimates = tuple(solved[block.name] for block in model.blocks)
     problems = list(outcome.problems) if outcome else []
     if not all(estimate.converged for estimate in estimates):
         problems.append(
-            "EM did not converge: too much is missing to settle it. Use inference='nuts'."
+            "EM did not converge: too much is missing to settle it. Use inference='hmc'."
         )
     warn_once(problems)
     fit = BlockFit(model, plan, seed, estimates, outcome, bool(unlabeled))

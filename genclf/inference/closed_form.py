@@ -24,7 +24,7 @@ from genclf.likelihoods.tracing import Points
 @dataclass(frozen=True)
 class Estimate:
     block: Block
-    method: str  # "mle", "map", "exact", "augmented", "approximate", "svi" or "nuts"
+    method: str  # "mle", "map", "exact", "augmented", "approximate", "svi", "hmc" or "nuts"
     density: Density  # the plug-in or the posterior predictive
     posterior: Conjugate | None = None  # from a closed form or EM
     points: Points | None = None  # from a numerical method

@@ -17,10 +17,10 @@ from genclf.data.matrices import dense
 from genclf.data.table import Table
 from genclf.data.targets import Targets
 from genclf.densities.averager import N_REPLICATES, Averager
+from genclf.engines.run import run_engine, warn_once
 from genclf.engines.settings import Plan
 from genclf.engines.target import Outcome
 from genclf.inference.contract import check_contract, check_new_rows
-from genclf.inference.engines import run_engine, warn_once
 from genclf.inference.fit import Fit, thinned
 from genclf.inference.probe_rows import rows_like
 from genclf.inference.row_independence import check_rows_are_independent

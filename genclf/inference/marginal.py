@@ -29,7 +29,7 @@ def log_marginal_likelihood(fit: BlockFit) -> float:
         point = as_tensors(take(posterior.draw(1, seed=0), 0))
         with isolated():
             with Fixed(point) as before:
-                total += float(log_likelihood(block.statistics)(block.program()))
+                total += float(log_likelihood(block.statistics)(block.program()).sum())
             with Fixed(point) as after:
                 posterior()
             total += float(before.log_prob() - after.log_prob())

@@ -27,8 +27,6 @@ class BetaFlags(dirichlet.Poolable):
     yes: np.ndarray  # (classes, features), as is no: the Beta's concentrations
     no: np.ndarray
 
-    factorises = True
-
     @classmethod
     def pooled(cls, statistics: Sums) -> Self:
         no, yes = table_prior(statistics.noes_and_yeses()).swapaxes(0, 1)

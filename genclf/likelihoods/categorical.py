@@ -27,8 +27,6 @@ class DirichletTables(dirichlet.Poolable):
     sites: tuple[str, ...]
     concentrations: tuple[np.ndarray, ...]  # for each feature: (classes, levels)
 
-    factorises = True
-
     @classmethod
     def pooled(cls, sites: tuple[str, ...], statistics: Tally) -> Self:
         counts = statistics.counts

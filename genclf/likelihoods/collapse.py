@@ -5,17 +5,19 @@ Built-in families and a user's own come through here alike, by the distribution 
 
 import math
 from collections.abc import Callable
-from functools import singledispatch
+from functools import cache, singledispatch
 from typing import Any
 
 import numpy as np
 import torch
+from pyro.distributions import LowRankMultivariateNormal
 from torch import Tensor
 from torch import distributions as dist
 
 from genclf.distributions.inverse_wishart import invert_root, log_det_of_root
 from genclf.distributions.joint_table import JointTable, marginals
 from genclf.distributions.observed import log_cells, log_terms, log_whole_rows
+from genclf.likelihoods.lanes import cell_lanes, row_lanes
 from genclf.likelihoods.program import tensors
 from genclf.statistics.base import Statistics
 from genclf.statistics.moments import Moments
@@ -24,7 +26,7 @@ from genclf.statistics.scatter import Scatter
 from genclf.statistics.sums import Sums
 from genclf.statistics.tallies import Combinations, Tally
 
-LogLikelihood = Callable[[Any], Tensor]  # of the distribution that a program returns
+LogLikelihood = Callable[[Any], Tensor]  # terms by class, and by feature if they can be
 _LOG_2PI = math.log(2 * math.pi)
 
 
@@ -39,8 +41,8 @@ def _(statistics: Moments) -> LogLikelihood:
 
     def of(normal: dist.Normal | dist.LogNormal) -> Tensor:
         squares = (scatter + count * (mean - normal.loc).square()) / normal.scale.square()
-        total = -(squares / 2 + count * (normal.scale.log() + _LOG_2PI / 2)).sum()
-        return total - (count * mean).sum() if isinstance(normal, dist.LogNormal) else total
+        terms = squares * -0.5 - count * (normal.scale.log() + _LOG_2PI / 2)
+        return terms - count * mean if isinstance(normal, dist.LogNormal) else terms
 
     return of
 
@@ -54,8 +56,8 @@ def _(statistics: Scatter) -> LogLikelihood:
         root = normal.scale_tril[: len(scatter)].double()  # one matrix if pooled
         whitener, log_det = invert_root(root), log_det_of_root(root).expand(len(mean))
         distance = (whitener * (mean - normal.loc)[:, None]).sum(-1).square().sum(-1)
-        total = (whitener @ scatter * whitener).sum()
-        total = total + (count * (distance + log_det + width * _LOG_2PI)).sum()
+        total = (whitener @ scatter * whitener).sum((1, 2)) * len(scatter) / len(mean)
+        total = total + count * (distance + log_det + width * _LOG_2PI)
         if statistics.incomplete:
             total = total + _incomplete_deviance(statistics, normal.loc, whitener, log_det)
         return -total / 2
@@ -76,7 +78,12 @@ def _incomplete_deviance(
     pull = pulls[0] if statistics.pooled else pulls[codes, torch.arange(len(codes))]
     distance, extra_log_det = rows.gaps.corrections(precision, pull)
     constant = log_det[codes] + extra_log_det + observed.sum(-1) * _LOG_2PI
-    return (weights * ((residual * pull).sum(-1) + distance + constant)).sum()
+    by_row = weights * ((residual * pull).sum(-1) + distance + constant)
+    return _by_class(by_row, codes, len(loc))
+
+
+def _by_class(by_row: Tensor, codes: Tensor, n_classes: int) -> Tensor:
+    return torch.zeros(n_classes, dtype=by_row.dtype).index_put((codes,), by_row, accumulate=True)
 
 
 @log_likelihood.register
@@ -100,7 +107,7 @@ def _(statistics: Sums) -> LogLikelihood:
             n_cells = count[:, : of_x.shape[1]]
             log_normaliser = shape * rate.log() - shape.lgamma()
             terms = n_cells * log_normaliser + (shape - 1) * of_log_x - rate * of_x
-        return terms.sum() + statistics.log_base
+        return terms + statistics.log_base / terms.numel()
 
     return of
 
@@ -109,7 +116,7 @@ def _(statistics: Sums) -> LogLikelihood:
 def _(statistics: Tally) -> LogLikelihood:
     counts = torch.nn.utils.rnn.pad_sequence([part.T for part in tensors(*statistics.counts)])
     counts = counts.permute(2, 1, 0)  # (classes, features, levels)
-    return lambda categorical: (counts * categorical.logits[..., : counts.shape[2]]).sum()
+    return lambda categorical: (counts * categorical.logits[..., : counts.shape[2]]).sum(-1)
 
 
 @log_likelihood.register
@@ -120,7 +127,7 @@ def _(statistics: Combinations) -> LogLikelihood:
     def of(table: JointTable) -> Tensor:
         by_class = marginals(table.probs, table.sizes, cells.values)
         probability = by_class[codes, torch.arange(len(codes))]
-        return (weights * probability.log()).sum()
+        return _by_class(weights * probability.log(), codes, len(by_class))
 
     return of
 
@@ -128,32 +135,25 @@ def _(statistics: Combinations) -> LogLikelihood:
 @log_likelihood.register
 def _(statistics: Rows) -> LogLikelihood:
     missing = np.isnan(statistics.values)
-    lanes, lane_weights = _lanes(statistics, ~missing.all(axis=1))
-    whole_lanes, whole_weights = _lanes(statistics, ~missing.any(axis=1))
     partial = missing.any(axis=1) & ~missing.all(axis=1)
     rows, weights = tensors(statistics.values[partial], statistics.labels.row_weights[partial])
-    own_class = np.arange(len(rows)), statistics.labels.codes[partial], 0
+    codes = torch.tensor(statistics.labels.codes[partial])
+    cells, whole_rows = cache(lambda: cell_lanes(statistics)), cache(lambda: row_lanes(statistics))
+
+    of_scatter = cache(lambda: log_likelihood(Scatter.of(statistics.values, statistics.labels)))
+    has_many_rows = len(statistics.values) > statistics.n_classes * statistics.values.shape[1]
 
     def of(per_class: Any) -> Tensor:
+        if type(per_class) is LowRankMultivariateNormal and has_many_rows:
+            return of_scatter()(per_class)
         if not per_class.event_shape:
-            return (lane_weights[..., None] * log_cells(per_class, lanes)).sum()
-        total: Any = 0.0
-        if len(whole_lanes):
-            total = (whole_weights * log_whole_rows(per_class, whole_lanes)).sum()
-        return total + weights @ log_terms(per_class, rows)[own_class] if len(rows) else total
+            lanes, lane_weights = cells()
+            return (log_cells(per_class, lanes) * lane_weights).sum(0)
+        lanes, lane_weights = whole_rows()
+        total: Any = (log_whole_rows(per_class, lanes) * lane_weights).sum(0) if len(lanes) else 0.0
+        if len(rows):
+            by_row = weights * log_terms(per_class, rows)[torch.arange(len(rows)), codes, 0]
+            total = total + _by_class(by_row, codes, statistics.n_classes)
+        return total
 
     return of
-
-
-def _lanes(rows: Rows, kept: np.ndarray) -> list[Tensor]:
-    """Values (depth, classes, features) and weights (depth, classes), padded at weight 0.
-
-    Each class's rows broadcast against its own parameters, so no row is scored under another
-    class and no parameter is indexed by row.
-    """
-    values, labels = rows.values[kept], rows.labels[kept]
-    sizes = np.bincount(labels.codes, minlength=rows.n_classes)
-    order = labels.codes.argsort(kind="stable")
-    depth = np.arange(sizes.max())[:, None]
-    lanes = order[(sizes.cumsum() - sizes + depth % np.maximum(sizes, 1)).clip(max=len(order) - 1)]
-    return tensors(values[lanes], labels.row_weights[lanes] * (depth < sizes))

@@ -37,8 +37,6 @@ class Clusters(Program):
     n_components: int
     typical: np.ndarray  # each class's prior mean of a component's covariance
 
-    factorises = False
-
     def __call__(self) -> Any:
         mean, spread, typical = tensors(self.class_mean, self.class_covariance, self.typical)
         strength = _strength(mean.shape[1])

@@ -31,8 +31,6 @@ class DirichletJoint(dirichlet.Poolable):
     concentration: np.ndarray  # (classes, combinations)
     sizes: tuple[int, ...]  # each feature's number of levels
 
-    factorises = False
-
     @classmethod
     def pooled(cls, statistics: Combinations, sizes: tuple[int, ...]) -> Self:
         counts = np.ones((statistics.n_classes, np.prod(sizes)))

@@ -27,8 +27,6 @@ LabelPrior = float | str | Mapping[Any, float]
 class DirichletLabel(Conjugate):
     concentration: np.ndarray  # (classes,)
 
-    factorises = False
-
     def __call__(self) -> Any:
         probs = pyro.sample("probs", dist.Dirichlet(*tensors(self.concentration)))
         return dist.Categorical(logits=probs.log())
@@ -59,8 +57,6 @@ class DirichletLabel(Conjugate):
 class FixedLabel(Conjugate):
     weights: np.ndarray  # (classes,), proportional to the probabilities
     empirical: bool = False  # whether they are the classes' counts
-
-    factorises = False
 
     def __call__(self) -> Any:
         return dist.Categorical(logits=tensors(self.weights)[0].log())

@@ -29,8 +29,6 @@ from genclf.statistics.sums import Sums
 class DirichletShares(dirichlet.Poolable):
     concentration: np.ndarray  # (classes, features)
 
-    factorises = False
-
     @classmethod
     def pooled(cls, statistics: Sums) -> Self:
         return cls(table_prior(statistics.total), pooled_from=statistics.total)

@@ -44,8 +44,6 @@ class NormalInverseGamma(Conjugate):
     scale: np.ndarray
     shared: bool
 
-    factorises = True
-
     def __call__(self) -> Any:
         mean, kappa, df, scale = tensors(self.mean, self.kappa, self.df, self.scale)
         df, scale, flat = df.squeeze(0), scale.squeeze(0), not self.kappa.any()

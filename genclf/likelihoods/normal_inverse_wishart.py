@@ -57,8 +57,6 @@ class NormalInverseWishart(Conjugate):
     scale: np.ndarray  # (classes, features, features), or one matrix for all
     shared: bool
 
-    factorises = False
-
     def __call__(self) -> Any:
         mean, kappa, df, scale = tensors(self.mean, self.kappa, self.df, self.scale)
         df, scale, flat = df.squeeze(0), scale.squeeze(0), not self.kappa.any()

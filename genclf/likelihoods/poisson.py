@@ -37,8 +37,6 @@ class GammaRates(Poolable):
     shape: np.ndarray  # (classes, features), as is rate
     rate: np.ndarray
 
-    factorises = True
-
     @classmethod
     def pooled(cls, statistics: Sums) -> Self:
         shape, rate = rate_prior(statistics.count, statistics.total)

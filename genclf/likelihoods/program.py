@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pyro
@@ -40,9 +40,6 @@ USE_A_PRIOR = "Use the default prior with inference='auto' or inference='map', o
 
 class Program(ABC):
     """Parameters never depend on rows, which is what lets the data collapse to statistics."""
-
-    # Whether the posterior is independent across features; None if it must be found out.
-    factorises: ClassVar[bool | None] = None
 
     @abstractmethod
     def __call__(self) -> Any:

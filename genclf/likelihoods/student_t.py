@@ -27,8 +27,6 @@ class HeavyTails(Program):
     prior: NormalInverseGamma  # Normal's prior on `loc` and `variance`, here the squared scale
     df: float
 
-    factorises = True
-
     def __call__(self) -> Any:
         normal = self.prior()
         return dist.StudentT(self.df, normal.loc, normal.scale)

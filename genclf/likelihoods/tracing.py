@@ -1,6 +1,6 @@
 """Run Pyro programs at given parameter values."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
 import numpy as np
@@ -11,12 +11,14 @@ from pyro.poutine.messenger import Messenger
 from pyro.poutine.util import site_is_subsample
 from torch import Tensor
 from torch.distributions import Independent, biject_to, constraints
+from torch.overrides import TorchFunctionMode
 
 from genclf.distributions.inverse_wishart import covariance_matrices
-from genclf.runtime.internals import mask_of, tree_map
+from genclf.runtime.internals import mask_of, tree_leaves, tree_map
 from genclf.runtime.pyro_state import isolated
 
 Points = dict[str, np.ndarray]  # site name -> (points, *site shape)
+_FACTORIES = (torch.zeros, torch.ones, torch.empty, torch.full, torch.eye)
 
 
 def is_latent(site: dict[str, Any]) -> bool:
@@ -89,6 +91,27 @@ class Fixed(Messenger):
         return sum(site_log_prob(site).sum() for site in self.sites.values())
 
 
+class UntilDrawn(Fixed):
+    """Stop at the last parameter: what follows is costly, and a wild prior draw can break it."""
+
+    class Done(Exception):
+        pass
+
+    def __init__(self, wanted: Collection[str]) -> None:
+        super().__init__({})
+        self.left = set(wanted)
+
+    def _pyro_post_sample(self, site: dict[str, Any]) -> None:
+        super()._pyro_post_sample(site)
+        self.left.discard(site["name"])
+        if not self.left:
+            raise self.Done
+
+    def __exit__(self, kind: Any, *details: Any) -> bool:
+        super().__exit__(kind, *details)
+        return kind is self.Done
+
+
 def n_points(points: Points) -> int:
     return len(next(iter(points.values()))) if points else 1
 
@@ -101,11 +124,40 @@ def as_tensors(points: Points) -> dict[str, Tensor]:
     return {name: torch.tensor(values) for name, values in points.items()}
 
 
+class _BatchedFactories(TorchFunctionMode):
+    """Under vmap, let a program write parameters into a tensor that it made, such as `zeros`."""
+
+    def __init__(self, batched: Tensor) -> None:
+        self.batched = batched
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        made = func(*args, **kwargs or {})
+        if func in _FACTORIES and made.is_floating_point():
+            return self.batched.new_zeros(made.shape, dtype=made.dtype).copy_(made)
+        return made
+
+
+def vectorised(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """`function` over stacked inputs. It raises a RuntimeError if it branches on their values."""
+
+    def with_batched_factories(inputs: Any) -> Any:
+        with _BatchedFactories(tree_leaves(inputs)[0]):
+            return function(inputs)
+
+    def over(inputs: Any) -> Any:
+        try:
+            return torch.func.vmap(function)(inputs)
+        except RuntimeError:
+            return torch.func.vmap(with_batched_factories)(inputs)
+
+    return over
+
+
 def map_over(function: Callable[[Any], Any], inputs: Any, size: int) -> Any:
     """`function` of each of `size` stacked inputs: at once, or in turn if it branches on values."""
     if size > 1:
         try:
-            return torch.func.vmap(function)(inputs)
+            return vectorised(function)(inputs)
         except RuntimeError:
             pass
     results = [function(tree_map(lambda stack, i=i: stack[i], inputs)) for i in range(size)]
@@ -131,12 +183,24 @@ class _Plausible(Messenger):
             site["value"] = transform(torch.zeros(transform.inverse_shape(site["fn"].shape())))
 
 
+def base_support(support: Any) -> Any:
+    """The support of one entry, or of one vector or matrix where its entries are tied."""
+    if isinstance(support, constraints.independent):
+        return base_support(support.base_constraint)
+    if not hasattr(support, "base_constraint"):
+        return support
+    of_components = base_support(support.base_constraint)  # a mixture's
+    if not isinstance(of_components, constraints.interval):
+        return of_components
+    bounds = map(torch.as_tensor, (of_components.lower_bound, of_components.upper_bound))
+    lower, upper = (torch.atleast_1d(bound) for bound in bounds)
+    return constraints.interval(lower.amin(-1), upper.amax(-1))
+
+
 def unconstraining(support: Any) -> Any:
     """The bijection from real numbers onto a support."""
-    base = support
-    while isinstance(base, constraints.independent):
-        base = base.base_constraint
-    return biject_to(covariance_matrices if base is constraints.positive_definite else support)
+    base = base_support(support)
+    return biject_to(covariance_matrices if base is constraints.positive_definite else base)
 
 
 def probe(program: Callable[..., Any], *args: Any) -> tuple[Any, Any]:

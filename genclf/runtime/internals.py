@@ -69,3 +69,7 @@ class Intercept(TorchDispatchMode):
 
 def overwrites_input(operation: Any) -> bool:
     return bool(operation._schema.is_mutable)
+
+
+def checks_linear_algebra(operation: Any) -> bool:
+    return operation.overloadpacket is torch.ops.aten._linalg_check_errors

@@ -11,7 +11,6 @@ from pyro.infer import TraceEnum_ELBO, config_enumerate
 import genclf as gc
 from experiments.likelihoods import correlated
 from genclf.data.labels import Labels
-from genclf.inference.factorisation import factorises
 from genclf.likelihoods.collapse import log_likelihood
 from genclf.model import run
 from tests.families import dataset
@@ -20,6 +19,11 @@ from tests.programs import independent, shrinkage, whole_naive_bayes
 
 def own(fn, inference="map"):
     return gc.NaiveBayes(gc.PyroLikelihood(fn), inference=inference, random_state=0)
+
+
+def averages_apart(model):
+    averaging = model._fit.estimates[1].averaging
+    return averaging.parts.any() and averaging.n_groups == 1
 
 
 def table_of_three(n_classes, n_features):
@@ -70,7 +74,7 @@ def test_each_distribution_is_scored_as_pyro_scores_it(name):
         statistics = block.reduce(block.read(model._table(X), {}), Labels(y, None, 3))
         collapsed = log_likelihood(statistics)(pyro.condition(run, point)(block))
         site = pyro.poutine.trace(conditioned).get_trace(x, torch.tensor(y)).nodes["features"]
-        assert float(collapsed) == pytest.approx(float(site["fn"].log_prob(site["value"]).sum()))
+        assert float(collapsed.sum()) == pytest.approx(float(site["fn"].log_prob(site["value"]).sum()))
     np.testing.assert_allclose(marginal["y"].probs, model.predict_proba(X), atol=1e-9)
 
 
@@ -104,9 +108,8 @@ def test_a_program_may_branch_on_its_parameters():
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.parametrize("one_spread", [False, True])
 def test_features_are_averaged_apart_only_if_their_posteriors_are(one_spread):
-    model = own(shrinkage(one_spread), gc.MAP(max_steps=1)).fit(*dataset("normal"))
-    estimate = model._fit.estimates[1]
-    assert factorises(estimate.block, estimate.points) != one_spread
+    model = own(shrinkage(one_spread), gc.SVI(draws=200)).fit(*dataset("normal"))
+    assert averages_apart(model) != one_spread
 
 
 @pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
@@ -252,8 +255,7 @@ def test_a_kinked_hierarchy_ties_features_together():
         return dist.Normal(pyro.sample("loc", prior.to_event(2)), 1.0)
 
     with warnings.catch_warnings(action="ignore"):
-        estimate = own(lasso, gc.MAP(max_steps=1)).fit(*dataset("normal"))._fit.estimates[1]
-    assert not factorises(estimate.block, estimate.points)
+        assert not averages_apart(own(lasso, gc.SVI(draws=200)).fit(*dataset("normal")))
 
 
 def test_evidence_outside_the_row_plate_is_refused():

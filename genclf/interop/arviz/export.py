@@ -7,7 +7,6 @@ import numpy as np
 import xarray as xr
 
 from genclf.data.table import Table
-from genclf.engines.settings import NUTS
 from genclf.inference.fit import Fit, thinned
 from genclf.interop.arviz.names import Names, dataset
 from genclf.interop.arviz.prior import prior_draws
@@ -52,8 +51,6 @@ def _sample_stats(fit: Fit, size: Size) -> xr.Dataset | None:
         return None
     # Thinned as the draws are, so each statistic stays with its draw.
     stats = thinned({name: s.ravel() for name, s in fit.outcome.sample_stats.items()}, size.n_draws)
-    if isinstance(fit.plan.engine, NUTS):
-        stats["reached_max_treedepth"] = stats["tree_depth"] >= fit.plan.engine.max_tree_depth
     return dataset({name: ((), values) for name, values in stats.items()}, {}, size.n_chains)
 
 

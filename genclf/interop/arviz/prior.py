@@ -13,7 +13,7 @@ from genclf.distributions.improper import Flat
 from genclf.inference.fit import Fit
 from genclf.inference.hand_written import RowFit
 from genclf.likelihoods.program import Conjugate
-from genclf.likelihoods.tracing import Fixed, Points, probe
+from genclf.likelihoods.tracing import Points, UntilDrawn, probe
 from genclf.runtime.internals import is_deterministic
 from genclf.runtime.pyro_state import isolated
 
@@ -67,29 +67,8 @@ def _run_forward(
     drawn: dict[str, list[np.ndarray]] = {site: [] for site in sites}
     with isolated(seed):
         for _ in range(n_draws):
-            with _UntilDrawn(sites) as run:
+            with UntilDrawn(sites) as run:
                 program()
             for site, values in drawn.items():
                 values.append(run.sites[site]["value"].detach().numpy())
     return {site: np.stack(values) for site, values in drawn.items()}
-
-
-class _UntilDrawn(Fixed):
-    """Stop at the last parameter: what follows is costly, and a wild prior draw can break it."""
-
-    class Done(Exception):
-        pass
-
-    def __init__(self, wanted: Collection[str]) -> None:
-        super().__init__({})
-        self.left = set(wanted)
-
-    def _pyro_post_sample(self, site: dict[str, Any]) -> None:
-        super()._pyro_post_sample(site)
-        self.left.discard(site["name"])
-        if not self.left:
-            raise self.Done
-
-    def __exit__(self, kind: Any, *details: Any) -> bool:
-        super().__exit__(kind, *details)
-        return kind is self.Done

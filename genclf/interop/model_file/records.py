@@ -14,7 +14,7 @@ from genclf.data.design import Design
 from genclf.data.labels import Labels
 from genclf.data.schema import Schema
 from genclf.data.splitting import TWO_OR_MORE_CHARACTERS
-from genclf.engines.settings import MAP, NUTS, SVI, Plan
+from genclf.engines.settings import HMC, MAP, NUTS, SVI, Plan
 from genclf.engines.target import Outcome
 from genclf.inference.contract import Layout
 from genclf.interop.model_file.values import Form, record
@@ -97,9 +97,10 @@ _SETTINGS = (
     record("PyroLikelihood", PyroLikelihood, "fn"),
     record("GaussianPrior", GaussianPrior, "mean kappa df scale"),
     record("GammaPrior", GammaPrior, "shape rate"),
-    record("MAP", MAP, "optimize max_steps"),
-    record("SVI", SVI, "draws max_steps learning_rate"),
-    record("NUTS", NUTS, "draws warmup chains target_accept max_tree_depth"),
+    record("MAP", MAP, "optimize max_steps init"),
+    record("SVI", SVI, "draws max_steps learning_rate init"),
+    record("HMC", HMC, "draws warmup chains target_accept max_steps init"),
+    record("NUTS", NUTS, "draws warmup chains target_accept max_tree_depth init"),
 )
 
 _STATISTICS = (

@@ -1,0 +1,84 @@
+"""The No-U-Turn sampler (Hoffman and Gelman 2014), with multinomial draws (Betancourt 2017).
+
+Each part of each chain builds its own tree. One that has finished waits for the others.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from genclf.engines.energy import State
+from genclf.engines.flow import DIVERGENT, Flow, Transition, Tuning
+
+
+class _Point(NamedTuple):
+    state: State
+    momenta: np.ndarray
+
+
+def transition(
+    flow: Flow, start: State, tuning: Tuning, rng: np.random.Generator, max_depth: int
+) -> Transition:
+    partition, shape = flow.partition, (len(start.vectors), flow.partition.n_parts)
+
+    def choose(mask: np.ndarray, new: _Point, old: _Point) -> _Point:
+        momenta = np.where(partition.spread(mask), new.momenta, old.momenta)
+        return _Point(partition.choose(mask, new.state, old.state), momenta)
+
+    def goes_on(first: np.ndarray, last: np.ndarray, summed: np.ndarray) -> np.ndarray:
+        inner = summed - (first + last) / 2
+        return (partition.dot(first, inner) > 0) & (partition.dot(last, inner) > 0)
+
+    step_size = tuning.step_size * rng.uniform(0.85, 1.15, shape)
+    front = back = chosen = _Point(start, flow.momenta(shape[0], rng))
+    first_energy, summed, log_weight = flow.total(*chosen), chosen.momenta, np.zeros(shape)
+    growing, diverging = np.ones(shape, bool), np.zeros(shape, bool)
+    acceptance, n_steps, depth = np.zeros(shape), np.zeros(shape, int), np.zeros(shape, int)
+    for level in range(max_depth):
+        depth += growing
+        forwards = rng.random(shape) < 0.5
+        tip = candidate = choose(forwards, front, back)
+        new_weight = np.full(shape, -np.inf)
+        openings: dict[int, tuple[np.ndarray, np.ndarray]] = {}
+        for leaf in range(2**level):
+            sizes = np.where(forwards, step_size, -step_size) * growing
+            reached = _Point(*flow.leapfrog(*tip, sizes, 1))
+            error = flow.total(*reached) - first_energy
+            n_steps += growing
+            acceptance += np.where(growing, np.exp(np.minimum(-error, 0.0)), 0.0)
+            diverging |= growing & (error > DIVERGENT)
+            growing &= ~diverging
+            tip, new_weight = choose(growing, reached, tip), np.logaddexp(new_weight, -error)
+            candidate = choose(rng.exponential(size=shape) > new_weight + error, tip, candidate)
+            # Each subtree that this leaf opens or closes.
+            sizes_of_subtrees = [2**height for height in range(1, level + 1)]
+            openings |= {
+                size: (tip.momenta, summed) for size in sizes_of_subtrees if leaf % size == 0
+            }
+            summed = summed + tip.momenta
+            for size in sizes_of_subtrees:
+                if (leaf + 1) % size == 0:
+                    growing &= goes_on(openings[size][0], tip.momenta, summed - openings[size][1])
+            if not growing.any():
+                break
+        is_taken = growing & (rng.exponential(size=shape) > log_weight - new_weight)
+        chosen, log_weight = (
+            choose(is_taken, candidate, chosen),
+            np.logaddexp(log_weight, new_weight),
+        )
+        front, back = choose(forwards, tip, front), choose(~forwards, tip, back)
+        growing &= goes_on(back.momenta, front.momenta, summed)
+        if not growing.any():
+            break
+    kinetic = flow.kinetic(chosen.momenta)
+    return Transition(
+        chosen.state,
+        kinetic,
+        acceptance / n_steps,
+        step_size,
+        n_steps,
+        diverging,
+        diverging,
+        depth,
+        growing,
+    )
