@@ -38,7 +38,8 @@ class Needs:
         trial = take(points, np.linspace(0, n_points(points) - 1, _TRIAL_DRAWS).astype(int))
         is_tied, n_draws = len(start.modes.parts.shared) > 0, {}
         for name, terms in start.energy.potential.target.trial_terms(trial).items():
-            noise = _noise(terms, parts[name] * (not is_tied))
+            # Draws in groups are cheap, so rows that only they could help are taken at their worst.
+            noise = _noise(terms, parts[name] * (not is_tied), is_tied and bool(parts[name].any()))
             n_draws[name] = (noise / _WANTED_ERROR) ** 2
         return cls(start, parts, n_draws)
 
@@ -82,12 +83,11 @@ def _parts_of_terms(owners: np.ndarray) -> np.ndarray:
     pairs = np.unique(owners[classes, terms] * n_classes + classes, return_inverse=True)[1]
     size = n_terms + len(terms)
     graph = sparse.csr_array((np.ones(len(terms), bool), (terms, n_terms + pairs)), (size, size))
-    return np.unique(connected_components(graph, directed=False)[1][:n_terms], return_inverse=True)[
-        1
-    ]
+    components = connected_components(graph, directed=False)[1]
+    return np.unique(components[:n_terms], return_inverse=True)[1]
 
 
-def _noise(terms: np.ndarray, parts: np.ndarray) -> float:
+def _noise(terms: np.ndarray, parts: np.ndarray, at_even_odds: bool) -> float:
     """One draw's share of the error in the least certain row's probability.
 
     `terms` are log densities (rows, draws, classes, terms).
@@ -100,5 +100,7 @@ def _noise(terms: np.ndarray, parts: np.ndarray) -> float:
     evidence = means.sum(axis=-1)
     likeliest = np.take_along_axis(terms.sum(axis=-1), evidence.argmax(axis=-1)[..., None], -1)
     proba = softmax(evidence / (1 + likeliest.std(axis=1, keepdims=True)), axis=-1)
+    if at_even_odds:  # between each row's two likeliest classes
+        proba = (evidence.argsort(axis=-1).argsort(axis=-1) >= evidence.shape[-1] - 2) / 2
     changes = proba * (sways - (proba * sways).sum(axis=-1, keepdims=True))
     return float(np.nan_to_num(changes.std(axis=1)).max(initial=0.0))
