@@ -58,7 +58,7 @@ def test_auto_samples_only_what_it_must_and_student_t_ignores_outliers(penguins)
         [("mass", gc.StudentT(), "body_mass_g"), ("where", gc.Categorical(), "island")],
         random_state=0,
     ).fit(spoiled, y)
-    assert [estimate.method for estimate in model._fit.estimates] == ["exact", "nuts", "exact"]
+    assert [estimate.method for estimate in model._fit.estimates] == ["exact", "hmc", "exact"]
     np.testing.assert_allclose(model.draws()["mass_loc"].mean(0)[:, 0], [3690, 3730, 5070], atol=40)
     assert model.draws()["mass_variance"].mean(0).sqrt().max() < 550
     np.testing.assert_allclose(model.explain(X).sum("term"), model.predict_joint_log_proba(X))

@@ -74,7 +74,9 @@ def test_each_distribution_is_scored_as_pyro_scores_it(name):
         statistics = block.reduce(block.read(model._table(X), {}), Labels(y, None, 3))
         collapsed = log_likelihood(statistics)(pyro.condition(run, point)(block))
         site = pyro.poutine.trace(conditioned).get_trace(x, torch.tensor(y)).nodes["features"]
-        assert float(collapsed.sum()) == pytest.approx(float(site["fn"].log_prob(site["value"]).sum()))
+        assert float(collapsed.sum()) == pytest.approx(
+            float(site["fn"].log_prob(site["value"]).sum())
+        )
     np.testing.assert_allclose(marginal["y"].probs, model.predict_proba(X), atol=1e-9)
 
 

@@ -255,7 +255,7 @@ def test_a_point_fit_cannot_pass_for_loo(inference):
 
 def test_thinning_keeps_chains_and_their_statistics_aligned(sampled):
     whole, thin = sampled[0].to_arviz(), sampled[3]
-    assert {"diverging", "energy", "lp", "step_size", "tree_depth"} <= set(thin.sample_stats)
+    assert {"diverging", "energy", "lp", "step_size", "n_steps"} <= set(thin.sample_stats)
     assert thin.posterior.attrs["divergences"] == whole.sample_stats["diverging"].sum()
     assert thin.posterior.sizes["chain"] == whole.posterior.sizes["chain"]
     for chain in thin.posterior["chain"].values:

@@ -67,12 +67,12 @@ def test_an_array_with_labels_cut_differently(labels):
     )
 
 
-def test_nuts_with_a_users_own_priors():
+def test_sampling_with_a_users_own_priors():
     X, y = dataset("full", per_class=50)
     lazy = da.from_array(X, chunks=40)
     model = gc.NaiveBayes(gc.PyroLikelihood(correlated), random_state=0)
     proba = model.fit(lazy, da.from_array(y, chunks=40)).predict_proba(lazy).compute()
-    assert "NUTS" in model.summary()
+    assert "Hamiltonian Monte Carlo" in model.summary()
     assert np.abs(proba - model.fit(X, y).predict_proba(X)).mean() < 0.005
 
 

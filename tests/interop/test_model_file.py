@@ -8,6 +8,8 @@ from zoneinfo import ZoneInfo
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyro
+import pyro.distributions as dist
 import pytest
 import torch
 from numpy.testing import assert_array_equal
@@ -271,3 +273,29 @@ def test_categories_and_column_names_keep_their_type(reloaded, kind):
     loaded = reloaded(model)
     assert repr(loaded.categories_) == repr(model.categories_)
     assert_same(model, loaded, X)
+
+
+def bell(n_classes, n_features):
+    loc = pyro.sample("loc", dist.Normal(0, 3).expand([n_classes, n_features]).to_event(2))
+    return dist.Normal(loc, 1.0)
+
+
+@pytest.mark.parametrize("container", [torch.tensor, np.array, list])
+@pytest.mark.parametrize(
+    "engine",
+    [gc.MAP(), gc.SVI(draws=50, max_steps=20), gc.HMC(20, 10, 2), gc.NUTS(20, 10, 2)],
+    ids=lambda engine: type(engine).__name__,
+)
+def test_starting_values_are_saved_cloned_and_printed(engine, container, tmp_path):
+    X, y = table(gaps=False)
+    X, start = X[["a", "b"]], [[0.5], [1.0], [2.25]]
+    engine = clone(engine).set_params(init={"loc": container(start)})
+    model = gc.NaiveBayes(gc.PyroLikelihood(bell), inference=engine, random_state=0).fit(X, y)
+    model.save(tmp_path / "model")
+    loaded = gc.load(tmp_path / "model", bell)
+    for other in (loaded, clone(loaded).fit(X, y)):
+        assert_array_equal(other.predict_proba(X), model.predict_proba(X))
+    for each in (model, loaded, clone(model)):
+        assert_array_equal(each.inference.init["loc"], start)
+        assert "2.25" in repr(each) and "2.25" in each._repr_html_()
+    assert loaded.summary() == model.summary()

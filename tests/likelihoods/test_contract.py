@@ -47,7 +47,7 @@ def test_likelihood_from_statistics_is_the_sum_over_rows(family, missing):
         if statistics.had_gaps:  # a fit does not keep its incomplete rows
             labels = Labels(np.asarray(y), None, len(fitted.classes_))
             statistics = block.reduce(block.read(fitted._table(X), {}), labels)
-        collapsed = log_likelihood(statistics)(pyro.condition(run, point)(block))
+        collapsed = log_likelihood(statistics)(pyro.condition(run, point)(block)).sum()
         assert float(collapsed) == pytest.approx(float(trace.nodes[site]["log_prob_sum"]), abs=1e-9)
 
 
