@@ -70,7 +70,7 @@ class ProbabilisticClassifier(Classifier, ABC):
 
         shape = () if one_each else (len(fit.classes),)
         found = fit.map_rows(of_chunk, table, shape, dtype=one_each or np.float64)
-        noisy.warn(len(table), stacklevel=4)
+        noisy.warn(len(table), stacklevel=4, from_completions=fit.outcome is None)
         return found
 
     @lazy_per_class

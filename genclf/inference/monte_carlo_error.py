@@ -13,6 +13,12 @@ LARGEST_ERROR = 0.02
 # pass it, but not by much. So a few slight excesses among many such rows are put down to chance.
 _CHANCE_SHARE = 0.04
 _BEYOND_CHANCE = 0.035
+_DRAW_MORE = "Fit again with more draws: inference=gc.HMC(draws=...)."
+# A completion is worth many draws of the parameters, so a short run of HMC would be no better.
+_SAMPLE = (
+    "This fit averages over a limited number of guesses at the missing labels. A long run of a "
+    "sampler is more precise, but far slower: inference=gc.HMC(draws=2000), or more draws."
+)
 
 
 class _Chunk(NamedTuple):
@@ -33,7 +39,7 @@ class NoisyRows:
         counts = (int((errors > limit).sum()) for limit in (LARGEST_ERROR, LARGEST_ERROR / 2))
         self.chunks.append(_Chunk(errors.max(), int(row_numbers[int(errors.argmax())]), *counts))
 
-    def warn(self, n_rows: int, stacklevel: int) -> None:
+    def warn(self, n_rows: int, stacklevel: int, from_completions: bool = False) -> None:
         if not self.chunks:
             return
         worst, count = max(self.chunks), sum(chunk.n_over_limit for chunk in self.chunks)
@@ -42,7 +48,7 @@ class NoisyRows:
             warnings.warn(
                 f"In {count:,} of {n_rows:,} rows, a probability has a Monte Carlo standard error "
                 f"over {LARGEST_ERROR}. The largest is {worst.worst_error:.3f}, in row "
-                f"{worst.worst_row}. Fit again with more draws: inference=gc.HMC(draws=...).",
+                f"{worst.worst_row}. {_SAMPLE if from_completions else _DRAW_MORE}",
                 ConvergenceWarning,
                 stacklevel=stacklevel + 1,
             )

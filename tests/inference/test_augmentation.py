@@ -129,3 +129,22 @@ def test_a_large_joint_table_with_gaps(width, method):
     X[:30, 0] = None
     model = gc.JointBayes().fit(X, y)
     assert model._fit.estimates[1].method == method and model.score(X, y) > 0.95
+
+
+def test_more_labels_are_drawn_only_where_predictions_need_them():
+    def n_completions(distance):
+        y = np.arange(200) % 2
+        X = np.random.default_rng(0).normal(distance * y[:, None], 1, (200, 2))
+        model = gc.LDA(unlabeled="use").fit(X, np.where(np.arange(200) < 10, y, np.nan))
+        return len(model._fit.estimates[-1].components)
+
+    assert n_completions(1.0) > 128 >= n_completions(20.0)
+
+
+def test_too_few_completions_advise_a_long_run(monkeypatch):
+    monkeypatch.setattr("genclf.inference.augmentation.run._SPARE_WORK", 1)
+    y = np.arange(200) % 2
+    X = np.random.default_rng(0).normal(y[:, None], 1, (200, 2))
+    model = gc.QDA(unlabeled="use").fit(X, np.where(np.arange(200) < 10, y, np.nan))
+    with pytest.warns(gc.ConvergenceWarning, match=r"missing labels.*HMC\(draws=2000\)"):
+        model.predict_proba(X)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,12 +12,14 @@ from genclf.data.probabilities import softmax
 from genclf.inference.augmentation.chains import Chains, LabelChains, StackedChains
 from genclf.inference.augmentation.correlated import CorrelatedChains
 from genclf.inference.closed_form import Estimate
+from genclf.inference.monte_carlo_error import LARGEST_ERROR
 from genclf.inference.semi_supervised import Unlabeled
 from genclf.likelihoods.base import Block
 from genclf.likelihoods.label import Label
 from genclf.likelihoods.normal_inverse_wishart import NormalInverseWishart
 from genclf.runtime.threads import single_threaded, spans
 from genclf.statistics.base import Statistics, dealt_at_random
+from genclf.statistics.variants import MOST_VARIANTS
 
 Completions = dict[str, list[Statistics]]  # by block; those at one index belong together
 
@@ -93,19 +96,53 @@ def augment(
             for estimate, read in zip(estimates, cells, strict=True)
         ]
 
-    draws: list[tuple[int, list[Statistics]]] = []
-    with single_threaded():
+    draws: list[_Draw] = []
+    spread = _Spread()
+
+    def run_chains() -> None:
         for group in spans(schedule.n_chains, _CELLS_AT_ONCE // step_cells):
-            chains = chains_of(group)
+            chains, n_before = chains_of(group), len(draws)
             _advance(chains, weights, n_classes, schedule.warmup, rng)
             for turn in range(schedule.n_kept):
-                _advance(chains, weights, n_classes, schedule.spacing, rng)
+                spread.add(_advance(chains, weights, n_classes, schedule.spacing, rng))
                 for chain in range(group.stop - group.start):
-                    draws.append(
-                        (turn, [each.completed(chain).blurred(blur, rng) for each in chains])
-                    )
-    draws.sort(key=lambda draw: -draw[0])  # so that the first few come from different chains
-    return {block.name: [found[i] for _, found in draws] for i, block in enumerate(blocks)}
+                    completed = [each.completed(chain).blurred(blur, rng) for each in chains]
+                    draws.append(_Draw(n_before + chain, turn, completed))
+
+    with single_threaded():
+        run_chains()
+        # For the same time, new chains cut the error more than longer ones do.
+        if spread.error > LARGEST_ERROR and 2 * len(draws) * kept_cells <= _KEPT_CELLS:
+            run_chains()
+    # Later batches go on from the first few, so those come from different chains. The others are
+    # chain by chain, because the Monte Carlo error takes runs of draws to be independent.
+    draws.sort(key=lambda draw: -draw.turn)
+    draws[MOST_VARIANTS:] = sorted(draws[MOST_VARIANTS:], key=lambda draw: draw.chain)
+    return {block.name: [draw.statistics[i] for draw in draws] for i, block in enumerate(blocks)}
+
+
+class _Draw(NamedTuple):
+    chain: int  # it differs between chains, but does not count them
+    turn: int
+    statistics: list[Statistics]  # of each block
+
+
+class _Spread:
+    """How much the unlabeled rows' class probabilities vary from draw to draw."""
+
+    def __init__(self) -> None:
+        self.count, self.total, self.squares = 0, np.zeros(()), np.zeros(())
+
+    def add(self, probabilities: np.ndarray) -> None:
+        self.count += len(probabilities)
+        self.total = self.total + probabilities.sum(axis=0)
+        self.squares = self.squares + np.square(probabilities).sum(axis=0)
+
+    @property
+    def error(self) -> float:
+        """The largest standard error of a mean probability, if the draws were independent."""
+        variances = self.squares / self.count - np.square(self.total / self.count)
+        return math.sqrt(variances.max(initial=0.0) / self.count)
 
 
 def _blur(blocks: Sequence[Block], class_weights: np.ndarray, unlabeled: float) -> np.ndarray:
@@ -132,11 +169,14 @@ def _advance(
     n_classes: int,
     n_steps: int,
     rng: np.random.Generator,
-) -> None:
-    labels = np.zeros((chains[0].n_chains, n_classes, len(row_weights)))
+) -> np.ndarray:
+    """Gives the probabilities from which the last labels were drawn: (chains, classes, rows)."""
+    labels = probabilities = np.zeros((chains[0].n_chains, n_classes, len(row_weights)))
     for _ in range(n_steps):
         if len(row_weights):
             log_joint = sum((each.evidence() for each in chains), np.zeros_like(labels))
-            labels = dealt_at_random(row_weights, softmax(log_joint), rng)
+            probabilities = softmax(log_joint)
+            labels = dealt_at_random(row_weights, probabilities, rng)
         for each in chains:
             each.advance(labels, rng)
+    return probabilities
