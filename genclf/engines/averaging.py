@@ -57,10 +57,9 @@ class Needs:
         found = {name: Averaging(parts * (not len(shared))) for name, parts in self.parts.items()}
         short = {name: n for name, n in self.n_draws.items() if n > ess and self.parts[name].any()}
         if short:
-            most = max(min(_MOST_DRAWS, _MOST_CELLS // potential.size), _FEWEST_DRAWS, len(vectors))
-            size = (
-                math.ceil(np.clip(max(short.values()), 2 * _FEWEST_DRAWS, most) / _N_GROUPS / 2) * 2
-            )
+            most = np.clip(_MOST_CELLS // potential.size, _FEWEST_DRAWS, _MOST_DRAWS)
+            n_draws = max(np.clip(max(short.values()), 2 * _FEWEST_DRAWS, most), len(vectors))
+            size = math.ceil(n_draws / _N_GROUPS / 2) * 2
             # Evenly through the shared sites' main direction, which is as good as many more groups.
             white = self.start.modes.whitenings[0].white(vectors)[:, shared]
             order = white.sum(axis=1).argsort(kind="stable")

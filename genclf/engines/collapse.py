@@ -5,10 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from genclf.engines import curvature
-from genclf.engines.search import Optimum, Search
+from genclf.engines.search import Ends, Optimum, Search
 
 _TINY = 1e-7  # beside a coordinate's scale at the start
 _UNRESOLVED = 1e-13  # beside its value
+_ATTEMPTS = 3
 
 
 def collapsed(search: Search, optimum: Optimum, first_scale: np.ndarray) -> np.ndarray:
@@ -19,15 +20,30 @@ def collapsed(search: Search, optimum: Optimum, first_scale: np.ndarray) -> np.n
     return is_unresolved | (is_astray & (deviations < _TINY * first_scale))
 
 
-def refuse_if_likelihood_is_unbounded(search: Search, optimum: Optimum, moved: np.ndarray) -> None:
-    """`moved` is the optimum with its collapsed coordinates moved a little."""
+def first_optimum(search: Search, ends: Ends, left: np.ndarray, tolerance: float) -> Optimum:
+    """From each part's best end that does not collapse. It strikes those it tries off `left`."""
+    starts, partition = ends.best(), search.partition
+    for _ in range(_ATTEMPTS):
+        np.put_along_axis(left, starts[None], False, 0)
+        optimum = search.polish(ends, starts, tolerance)
+        is_collapsed = partition.sum(collapsed(search, optimum, ends.first_scale[0])[None])[0] > 0
+        if not (has_another := is_collapsed & (left & ~ends.is_collapsing).any(0)).any():
+            break
+        starts = np.where(has_another, ends.best(left), starts)
+    return optimum
+
+
+def refuse_if_likelihood_is_unbounded(
+    search: Search, optimum: Optimum, first_scale: np.ndarray
+) -> None:
     potential = search.energy.potential
+    moved = optimum.vector + 1e-4 * first_scale * collapsed(search, optimum, first_scale)
     before, after = search.energy.terms(np.stack([optimum.vector, moved]))
     rises = np.nan_to_num(after - before, nan=np.inf)[: potential.n_likelihood_terms]
     if rises.max() > 1:
         raise ValueError(
             f"{potential.target.describe_term(int(rises.argmax()))}: the likelihood grows without "
-            "bound as a scale shrinks to zero, so there is no posterior to draw from. The values "
+            "bound as a scale shrinks to zero, so there is nothing to estimate. The values "
             "there are constant, mostly tied, or an exact sum of other columns. Drop the column, "
             "or keep the scale from zero, as in `scale = 0.01 + pyro.sample(...)`."
         )

@@ -9,7 +9,7 @@ import numpy as np
 from genclf.engines.energy import Energy, State
 from genclf.engines.parts import Partition
 
-DIVERGENT = 1000.0  # an error in the energy
+BLOWN_UP, DIVERGENT = 20.0, 1000.0  # errors in the energy
 
 
 @dataclass(frozen=True)

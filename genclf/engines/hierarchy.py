@@ -52,6 +52,15 @@ def anchored(
     return potential, potential.vectors_of(plain.points(np.vstack([vector, vectors])))
 
 
+def prior_widths(plain: Potential, vector: np.ndarray) -> np.ndarray:
+    """For each coordinate, the width of its prior if that is a parameter, and else NaN."""
+    widths = torch.full((plain.size,), torch.nan)
+    for name, prior in _priors(plain, torch.tensor(vector, requires_grad=True)).items():
+        if prior.scale.requires_grad:
+            plain.split(widths)[name].copy_(prior.variance.detach().sqrt())
+    return widths.numpy()
+
+
 def _priors(plain: Potential, vector: Tensor) -> dict[str, LocationScale]:
     with plain.at(vector) as state:
         plain.target.sample_parameters()

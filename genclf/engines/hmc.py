@@ -9,9 +9,8 @@ import math
 import numpy as np
 
 from genclf.engines.energy import State
-from genclf.engines.flow import DIVERGENT, Flow, Transition, Tuning
+from genclf.engines.flow import BLOWN_UP, DIVERGENT, Flow, Transition, Tuning
 
-_BLOWN_UP = 20.0  # an error in the energy
 _FINER = 4
 _JITTER = 0.3
 
@@ -44,7 +43,7 @@ def transition(
     for level in range(1 + tuning.retries * (1 + (n_steps <= max_steps // _FINER))):
         end, last, error = attempt(start, momenta, trying, level)
         steps_taken += trying * n_steps * _FINER**level
-        holds = trying & (np.abs(error) < _BLOWN_UP)
+        holds = trying & (np.abs(error) < BLOWN_UP)
         taken = holds & (rng.exponential(size=shape) > error)
         if level:
             was_too_coarse |= holds
@@ -54,7 +53,7 @@ def transition(
         for coarser in range(level if taken.any() else 0):
             origin = partition.choose(taken, end, start)
             backwards = np.where(partition.spread(taken), -last, 0.0)
-            taken &= np.abs(attempt(origin, backwards, taken, coarser)[2]) >= _BLOWN_UP
+            taken &= np.abs(attempt(origin, backwards, taken, coarser)[2]) >= BLOWN_UP
         state = partition.choose(taken, end, state)
         kinetic = np.where(taken, flow.kinetic(last), kinetic)
         if not (trying := trying & ~holds).any():

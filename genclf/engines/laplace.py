@@ -7,7 +7,12 @@ from typing import Any
 import numpy as np
 
 from genclf.engines import curvature
-from genclf.engines.collapse import collapsed, out_of_the_neck, refuse_if_likelihood_is_unbounded
+from genclf.engines.collapse import (
+    collapsed,
+    first_optimum,
+    out_of_the_neck,
+    refuse_if_likelihood_is_unbounded,
+)
 from genclf.engines.energy import Energy
 from genclf.engines.hierarchy import anchored
 from genclf.engines.landscape import Survey, explore, usual_width
@@ -24,6 +29,7 @@ _NEAR_ENOUGH = 0.05  # posterior standard deviations
 _MAX_STEPS = 600
 _MARGIN = 12.0  # a broad mode may be this much lower than the highest, and still hold mass
 _NEGLIGIBLE = 7.0  # in log weight
+_ALIKE = 0.3  # of the usual gap between a draw's fitted density and the mode's
 _MOST_MODES = 6  # in a part
 
 
@@ -73,7 +79,7 @@ def _given_shared(joint: "_Found", ends: Ends, survey: Survey) -> "_Found":
         return _Found(replace(search, parts=Parts.single(search.energy)), ends, joint.start)
     local = replace(search, holds_shared=True)
     starts = local.held_at(best.centre, ends.vectors)
-    found = _Found(local, local.settle(starts, best.centre, survey.margin), best.centre)
+    found = _Found(local, local.settle(starts, best.centre, survey.margin, ends), best.centre)
     found.unidentified |= joint.unidentified
     return found
 
@@ -88,9 +94,12 @@ class _Found:
         left, first = ends.sound(), ends.best()
         for _ in range(2 * _MOST_MODES):
             is_new = np.asarray(left.any(0))
-            starts = np.where(is_new, ends.best(left), first)
-            np.put_along_axis(left, starts[None], False, 0)
-            optimum = search.polish(ends, starts, _NEAR_ENOUGH)
+            if self.optima:
+                starts = np.where(is_new, ends.best(left), first)
+                np.put_along_axis(left, starts[None], False, 0)
+                optimum = search.polish(ends, starts, _NEAR_ENOUGH)
+            else:
+                optimum = first_optimum(search, ends, left, _NEAR_ENOUGH)
             for earlier in self.optima:
                 is_new &= ~self._repeats(earlier, optimum.as_end())[0]
             if is_new.any():
@@ -107,8 +116,7 @@ class _Found:
         if self.optima:
             is_new = is_new & (self.partition.sum(is_collapsed[None])[0] == 0)
         elif is_collapsed.any():
-            moved = optimum.vector + 1e-4 * first_scale * is_collapsed
-            refuse_if_likelihood_is_unbounded(search, optimum, moved)
+            refuse_if_likelihood_is_unbounded(search, optimum, first_scale)
             optimum = out_of_the_neck(search, optimum, is_collapsed, self.start)
         if not self.optima:
             self.owners = owners_of(search.energy.potential, optimum.whitening, search.rng)
@@ -130,7 +138,9 @@ class _Found:
         for name, fitted in potential.fitted(np.vstack([vectors, optimum.vector, draws])).items():
             gaps = np.abs(fitted - fitted[len(vectors)])
             usual = np.median(np.nan_to_num(gaps[-len(draws) :]), axis=0)
-            differs[name] = (gaps[: len(vectors)] > usual + 1e-9 * np.abs(fitted[0])).any(axis=-1)
+            differs[name] = (gaps[: len(vectors)] > _ALIKE * usual + 1e-9 * np.abs(fitted[0])).any(
+                axis=-1
+            )
         is_twin = doubtful & ~in_any_cell(differs, self.owners, self.partition)
         is_apart = np.abs(vectors - optimum.vector) > 2 * whitening.deviations
         self.unidentified |= set(

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from genclf.engines.energy import State
-from genclf.engines.flow import DIVERGENT, Flow, Transition, Tuning
+from genclf.engines.flow import BLOWN_UP, DIVERGENT, Flow, Transition, Tuning
 
 
 class _Point(NamedTuple):
@@ -29,10 +29,10 @@ def transition(
         inner = summed - (first + last) / 2
         return (partition.dot(first, inner) > 0) & (partition.dot(last, inner) > 0)
 
-    step_size = tuning.step_size * rng.uniform(0.85, 1.15, shape)
+    step_size = tuning.step_size / tuning.caution * rng.uniform(0.85, 1.15, shape)
     front = back = chosen = _Point(start, flow.momenta(shape[0], rng))
     first_energy, summed, log_weight = flow.total(*chosen), chosen.momenta, np.zeros(shape)
-    growing, diverging = np.ones(shape, bool), np.zeros(shape, bool)
+    growing, (diverging, was_too_coarse) = np.ones(shape, bool), np.zeros((2, *shape), bool)
     acceptance, n_steps, depth = np.zeros(shape), np.zeros(shape, int), np.zeros(shape, int)
     for level in range(max_depth):
         depth += growing
@@ -46,6 +46,8 @@ def transition(
             error = flow.total(*reached) - first_energy
             n_steps += growing
             acceptance += np.where(growing, np.exp(np.minimum(-error, 0.0)), 0.0)
+            # An infinite error with none before it is a wall, which no step is fine enough for.
+            was_too_coarse |= growing & (error > BLOWN_UP / 2) & np.isfinite(error)
             diverging |= growing & (error > DIVERGENT)
             growing &= ~diverging
             tip, new_weight = choose(growing, reached, tip), np.logaddexp(new_weight, -error)
@@ -77,7 +79,7 @@ def transition(
         acceptance / n_steps,
         step_size,
         n_steps,
-        diverging,
+        was_too_coarse,
         diverging,
         depth,
         growing,

@@ -16,6 +16,7 @@ from genclf.runtime.threads import spans
 
 _MOST_SHARED = 64  # coordinates
 _WORTH_SHARING = 4  # how many times smaller the largest part must become
+_SMALL_PART, _LARGE_PART = 16, 100  # coordinates
 _MOST_DEPENDENCIES = 2**23
 
 
@@ -114,9 +115,13 @@ class Parts:
             return cls.single(energy)
         sites = energy.potential.site_of
         whole = _partition(depends, np.zeros(len(sites), bool))
-        names, sizes = np.unique(sites, return_counts=True)
+        # Many middling parts that are independent outright are better left so.
+        is_divisible = whole.sizes > np.clip(len(sites) / 3, _SMALL_PART, _LARGE_PART)
+        divisible = sites[whole.spread(is_divisible)]
+        names = np.unique(divisible)
+        sizes = np.array([(sites == name).sum() for name in names])
         candidates = names[sizes.argsort(kind="stable")]
-        candidates = candidates[np.sort(sizes).cumsum() <= min(_MOST_SHARED, len(sites) // 4)]
+        candidates = candidates[np.sort(sizes).cumsum() <= min(_MOST_SHARED, len(divisible) // 4)]
         shared = np.isin(sites, candidates)
         largest = _partition(depends, shared).sizes.max()
         if largest * _WORTH_SHARING > whole.sizes.max():

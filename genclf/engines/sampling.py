@@ -104,7 +104,7 @@ def _shortfall(mixing: Mixing, wanted_ess: float) -> float:
 
 
 def _report(chains: Chains, transitions: list[Transition]) -> dict[str, np.ndarray]:
-    """ArviZ's statistics for each chain. Where its parts differ, they are those of the hardest."""
+    """ArviZ's statistics for each chain: its parts' mean acceptance, and else the hardest's."""
 
     def over_parts(name: str) -> np.ndarray:
         return np.concatenate([getattr(each, name) for each in transitions], axis=1)

@@ -72,18 +72,21 @@ class Search:
     def partition(self) -> Partition:
         return self.parts.local if self.holds_shared else self.parts.whole
 
-    def settle(self, starts: np.ndarray, fallback: np.ndarray, margin: float) -> Ends:
+    def settle(
+        self, starts: np.ndarray, fallback: np.ndarray, margin: float, earlier: Ends | None = None
+    ) -> Ends:
         """Descend from each start, until none that could end within `margin` of the best moves."""
-        partition, vectors, scale = self.partition, self._defined(starts, fallback), None
+        partition, vectors = self.partition, self._defined(starts, fallback)
+        scale = curvature.scales(self.energy, vectors, self.rng)
+        usual = earlier.first_scale[0] if earlier else np.median(scale, axis=0)
+        first_scale = np.broadcast_to(usual, scale.shape)
         watched, steps_left = np.ones((len(starts), partition.n_parts), bool), self.max_steps
         is_free = partition.of_coordinate < partition.n_parts
         for leg in _LEGS:
-            scale = curvature.scales(self.energy, vectors, self.rng, scale)
-            if leg == _LEGS[0]:
-                first_scale = np.broadcast_to(np.median(scale, axis=0), scale.shape)
             in_units = (scale * is_free).__mul__
             found = self._descend(vectors, (in_units,) * 2, _ROUGHLY, min(leg, steps_left), watched)
             vectors, steps_left = found.vectors, steps_left - found.n_steps
+            scale = curvature.scales(self.energy, vectors, self.rng, scale)
             is_collapsing = partition.sum(scale < 1e-6 * first_scale) > 0
             hopes = 0.01 + 3 * found.gains * (found.distances > _ROUGHLY)
             values = np.where(
@@ -133,11 +136,11 @@ class Search:
         widths = np.minimum(np.geomspace(3, 200, n_starts)[:, None] * scale, 2 * prior_spread)
         starts = centre + widths * self.rng.normal(size=widths.shape)
         if not len(self.parts.shared):
-            return ends + self.settle(starts, centre, margin)
+            return ends + self.settle(starts, centre, margin, ends)
         local = replace(self, holds_shared=True)
-        found = local.settle(local.held_at(centre, ends.vectors, starts), centre, margin)
+        found = local.settle(local.held_at(centre, ends.vectors, starts), centre, margin, ends)
         return ends + self.settle(
-            local.partition.gather(found.vectors, found.best())[None], centre, 0
+            local.partition.gather(found.vectors, found.best())[None], centre, 0, ends
         )
 
     def held_at(self, vector: np.ndarray, *starts: np.ndarray) -> np.ndarray:

@@ -79,10 +79,13 @@ class Tuner:
         tuning.step_size = tuning.step_size * np.exp(
             1.5 * gain * (misses * ~is_walled).mean(0).clip(-0.7)
         )
-        tuning.length = tuning.length * np.exp(-(is_walled.mean(0) - 0.4).clip(0))
+        if transition.tree_depth is None:
+            tuning.length = tuning.length * np.exp(-(is_walled.mean(0) - 0.4).clip(0))
+            change = 0.08 * (transition.was_too_coarse.any() - _RETRIED_SHARE)
+        else:  # a tree has no second attempt, so one part's trouble is a warning to all
+            change = 0.3 * (transition.was_too_coarse.any() - _RETRIED_SHARE / 2)
         tuning.step_size = np.minimum(tuning.step_size, tuning.length)
-        retried = transition.was_too_coarse.any() - _RETRIED_SHARE
-        tuning.caution = float(np.clip(tuning.caution * np.exp(0.08 * retried), 1.0, _MOST_CAUTION))
+        tuning.caution = float(np.clip(tuning.caution * np.exp(change), 1.0, _MOST_CAUTION))
 
     def white(self, vectors: np.ndarray) -> np.ndarray:
         modes, flat = self.chains.modes, vectors.reshape(-1, vectors.shape[-1])
