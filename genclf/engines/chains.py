@@ -27,7 +27,7 @@ class Chains:
         sizes = [parts.local.sizes, *[np.array([len(parts.shared)])] * bool(len(parts.shared))]
         # For the parts, and then for the shared sites if there are any.
         self.tunings = [Tuning(each**-0.25, np.full(len(each), QUARTER_ORBIT)) for each in sizes]
-        self.n_stretches = 0
+        self.n_leaps = 0
         self.place(self._dispersed(n_chains))
 
     def _dispersed(self, n_chains: int) -> np.ndarray:
@@ -89,31 +89,39 @@ class Chains:
             stays = self.modes.nearest(transition.state.vectors) == self.which
             self.state = local.choose(stays, transition.state, self.state)
             self.jump(self.rng.integers(self.modes.counts, size=self.which.shape))
-        for _ in range(self.n_stretches):
-            self.stretch()
+        for index in range(self.n_leaps):
+            self.leap(is_redrawn=index % 2 == 0)
         return transition
 
-    def stretch(self) -> None:
-        """Scale one white coordinate of each part, to cross between a spike and a long tail."""
+    def leap(self, is_redrawn: bool) -> None:
+        """Change one white coordinate of each part, to cross between a spike and a long tail."""
         local, n_chains = self.parts.local, len(self.which)
-        factors, chains = np.ones_like(self.state.vectors), np.arange(n_chains)[:, None]
+        old = self.modes.each(Whitening.white, self.state.vectors, self.which)
+        new, log_ratios, chains = old.copy(), np.zeros_like(old), np.arange(n_chains)[:, None]
         for index in local.by_size:
             places = self.rng.integers(index.shape[1], size=(n_chains, len(index)))
-            chosen = index[np.arange(len(index)), places]
-            factors[chains, chosen] = self.rng.lognormal(0.0, _STRETCH, chosen.shape)
-        self.jump(self.which, factors)
+            at = chains, index[np.arange(len(index)), places]
+            if is_redrawn:
+                new[at] = self.rng.standard_cauchy(places.shape)
+                log_ratios[at] = np.log1p(new[at] ** 2) - np.log1p(old[at] ** 2)
+            else:
+                log_ratios[at] = self.rng.normal(0.0, _STRETCH, places.shape)
+                new[at] *= np.exp(log_ratios[at])
+        self._propose(new, self.which, local.sum(log_ratios))
 
-    def jump(self, which: np.ndarray, factors: np.ndarray | float = 1.0) -> None:
-        """Propose the same white place in other modes. A factor is as likely as its inverse."""
+    def jump(self, which: np.ndarray, sign: float = 1.0) -> None:
+        """Propose the same white place in these modes, or its mirror image."""
+        modes = self.modes
+        white = modes.each(Whitening.white, self.state.vectors, self.which)
+        log_ratios = modes.log_volumes(which) - modes.log_volumes(self.which)
+        self._propose(np.where(self.is_shared, white, sign * white), which, log_ratios)
+
+    def _propose(self, white: np.ndarray, which: np.ndarray, log_ratios: np.ndarray) -> None:
+        """`log_ratios` are the Hastings terms, of the way back over the way there."""
         modes, local, old = self.modes, self.parts.local, self.state
-        factors = np.where(self.is_shared, 1.0, factors * np.ones_like(old.vectors))
-        white = modes.each(Whitening.white, old.vectors, self.which)
-        vectors = modes.each(Whitening.vectors, factors * white, which)
+        vectors = modes.each(Whitening.vectors, white, which)
         new: State = self.energy(np.where(self.is_shared, old.vectors, vectors))
         rise = local.energies(new.terms) - local.energies(old.terms) + 0 * local.sum(new.gradients)
-        rise += modes.log_volumes(self.which) - modes.log_volumes(which)
-        rise -= local.sum(np.log(np.abs(factors)))
-        taken = (self.rng.exponential(size=rise.shape) > rise) & (
-            modes.nearest(new.vectors) == which
-        )
+        taken = self.rng.exponential(size=rise.shape) > rise - log_ratios
+        taken &= modes.nearest(new.vectors) == which
         self.state, self.which = local.choose(taken, new, old), np.where(taken, which, self.which)

@@ -66,5 +66,9 @@ class Transition(NamedTuple):
     tree_depth: np.ndarray | None = None
     reached_max_treedepth: np.ndarray | None = None
 
+    @property
+    def is_walled(self) -> np.ndarray:
+        return self.diverging & ~self.was_too_coarse
+
 
 Kernel = Callable[[Flow, State, Tuning, np.random.Generator], Transition]

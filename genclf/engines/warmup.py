@@ -13,7 +13,7 @@ _WINDOWS: tuple[int, ...] = (15, 25, 40, 70, 130)
 _LAST_WINDOW = 25
 _SETTLED = 0.35  # the log factor by which a window may still change a scale
 _RETRIED_SHARE, _MOST_CAUTION = 0.1, 2.0
-_SLOW, _MOST_STRETCHED = 0.5, 6  # an autocorrelation, and the size of a part
+_SLOW, _LARGEST_TO_LEAP = 0.5, 6  # an autocorrelation, and the size of a part
 _LONGEST = 3.0  # times the length that the draws' spread calls for
 
 
@@ -55,16 +55,15 @@ class Tuner:
 
     def _window(self, length: int, advance: Callable[[], None]) -> _Window:
         chains, drawn = self.chains, []
-        uncured = [0.0] * len(
-            chains.tunings
-        )  # failures that retries did not mend, less those they did
+        # Failures that finer steps did not mend, less those that they did.
+        uncured = [0.0] * len(chains.tunings)
         for index in range(length):
             for at, (tuning, transition) in enumerate(
                 zip(chains.tunings, chains.step(), strict=True)
             ):
                 self._adapt(tuning, transition, 1 / (1 + index) ** 0.6)
                 # Where the density ends at a wall, no step is fine enough.
-                uncured[at] += transition.diverging.sum() - transition.was_too_coarse.sum() / 2
+                uncured[at] += transition.is_walled.sum() - transition.was_too_coarse.sum() / 2
                 tuning.retries = uncured[at] < 4
             drawn.append((chains.state.vectors, *chains.white(), chains.which))
             advance()
@@ -72,7 +71,7 @@ class Tuner:
         return _Window(*map(np.array, zip(*drawn, strict=True)))
 
     def _adapt(self, tuning: Tuning, transition: Transition, gain: float) -> None:
-        is_walled = transition.diverging & ~transition.was_too_coarse
+        is_walled = transition.is_walled
         # The error of a step falls with its square, so one below the limit says less about it.
         expected = (1 - self.target_accept) * np.square(transition.step_size / tuning.step_size)
         misses = expected - (1 - transition.acceptance) - 2 * transition.was_too_coarse
@@ -83,7 +82,7 @@ class Tuner:
             tuning.length = tuning.length * np.exp(-(is_walled.mean(0) - 0.4).clip(0))
             change = 0.08 * (transition.was_too_coarse.any() - _RETRIED_SHARE)
         else:  # a tree has no second attempt, so one part's trouble is a warning to all
-            change = 0.3 * (transition.was_too_coarse.any() - _RETRIED_SHARE / 2)
+            change = 0.3 * (transition.was_too_coarse.any() * tuning.retries - _RETRIED_SHARE / 5)
         tuning.step_size = np.minimum(tuning.step_size, tuning.length)
         tuning.caution = float(np.clip(tuning.caution * np.exp(change), 1.0, _MOST_CAUTION))
 
@@ -111,8 +110,11 @@ class Tuner:
         lagged = (white[1:] * white[:-1]).mean((0, 1)) / white.var((0, 1))
         memories = self._worst(lagged - 2 / white[..., 0].size ** 0.5, 0.0)
         sizes = self.chains.parts.local.sizes
-        if (is_slow := (memories[0] > _SLOW) & (sizes <= _MOST_STRETCHED)).any():
-            self.chains.n_stretches = int(sizes[is_slow].max()) + 1
+        if (is_slow := (memories[0] > _SLOW) & (sizes <= _LARGEST_TO_LEAP)).any():
+            size = int(sizes[is_slow].max())
+            self.chains.n_leaps = max(
+                self.chains.n_leaps, min(self.chains.n_leaps + 2 * size, 4 * size)
+            )
         rounds = zip(self.chains.tunings, zip(*transitions, strict=True), strict=True)
         for (tuning, own), memory, reach in zip(rounds, memories, self._reach(white), strict=True):
             rejected = 1 - np.mean([each.acceptance for each in own], axis=(0, 1))
@@ -122,4 +124,5 @@ class Tuner:
             too_coarse = np.array([each.was_too_coarse for each in own])
             is_costly = too_coarse.any((1, 2)).mean() > 0.15
             needs_finer = too_coarse & (is_costly | np.array([each.diverging for each in own]))
-            tuning.step_size = tuning.step_size * np.where(needs_finer.any((0, 1)), 0.75, 1.0)
+            needs_finer = needs_finer.any((0, 1)) & tuning.retries
+            tuning.step_size = tuning.step_size * np.where(needs_finer, 0.75, 1.0)
