@@ -12,6 +12,7 @@ NAMES = (
     "defaults",
     "discrete_defaults",
     "calibration",
+    "against_pyro",
     "coverage",
     "loo_prior",
 )

@@ -6,7 +6,7 @@ import pytest
 from experiments.calibration import QUICK_FITS, ranks, uniformity
 
 
-@pytest.mark.parametrize("case", [name for name, n_fits in QUICK_FITS.items() if n_fits])
-def test_ranks_are_uniform(case):
-    table = uniformity(pd.concat([ranks(case, seed) for seed in range(QUICK_FITS[case])]))
+@pytest.mark.parametrize("job", QUICK_FITS, ids=", ".join)
+def test_ranks_are_uniform(job):
+    table = uniformity(pd.concat([ranks(*job, seed) for seed in range(QUICK_FITS[job])]))
     assert (table["p of uniform ranks"] > 0.002).all(), table
