@@ -1,6 +1,7 @@
-"""MAP, SVI and NUTS against the closed forms, and on the families that have none."""
+"""MAP, SVI and the samplers against the closed forms, and on the families that have none."""
 
 import pickle
+import warnings
 
 import numpy as np
 import pytest
@@ -40,9 +41,17 @@ def test_the_optimiser_finds_the_closed_form_map(family):
     assert gap(family, gc.MAP(optimize=True), "map").max() < 1e-4
 
 
-@pytest.mark.parametrize("family", SAMPLED)
-def test_nuts_matches_exact(family):
-    assert gap(family, "nuts", "exact").mean() < 0.005
+# The samplers differ only in their trajectories, so the slower one takes fewer families.
+@pytest.mark.parametrize(
+    ("family", "inference"),
+    [(family, "hmc") for family in SAMPLED]
+    + [(family, "nuts") for family in ("normal", "full", "joint", "multinomial", "poisson")],
+)
+def test_a_sampler_matches_exact(family, inference):
+    with warnings.catch_warnings():
+        # A few new rows lie far from every class, so the warning about them is right.
+        warnings.filterwarnings("ignore", r"In \d of 150 rows, a probability has a Monte Carlo")
+        assert gap(family, inference, "exact").mean() < 0.005
 
 
 @pytest.mark.parametrize("family", SAMPLED)
