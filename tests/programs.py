@@ -4,6 +4,14 @@ import pyro
 import pyro.distributions as dist
 import torch
 
+import genclf as gc
+
+
+def fit(likelihood, X, y, inference="auto"):
+    return gc.NaiveBayes(gc.PyroLikelihood(likelihood), inference=inference, random_state=0).fit(
+        X, y
+    )
+
 
 def whole_naive_bayes(x, y=None):
     """Gaussian naive Bayes for three classes, with missing cells."""
@@ -39,3 +47,19 @@ def shrinkage(one_spread):
         return dist.Normal(loc, 1.0)
 
     return likelihood
+
+
+def one_factor(n_classes, n_features):
+    """The loadings and their negatives predict alike."""
+    with pyro.plate("feature", n_features, dim=-1):
+        loadings = pyro.sample("loadings", dist.Normal(0.0, 2.0))
+        with pyro.plate("class", n_classes, dim=-2):
+            loc = pyro.sample("loc", dist.Normal(0.0, 10.0))
+    return dist.LowRankMultivariateNormal(loc, loadings[:, None], torch.ones(n_features))
+
+
+def spike_and_slab(n_classes, n_features):
+    widths = dist.Normal(0.0, torch.tensor([0.02, 2.0]))
+    prior = dist.MixtureSameFamily(dist.Categorical(torch.tensor([0.7, 0.3])), widths)
+    with pyro.plate("class", n_classes, dim=-2), pyro.plate("feature", n_features, dim=-1):
+        return dist.Normal(pyro.sample("loc", prior), 1.0)
