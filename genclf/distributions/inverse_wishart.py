@@ -98,7 +98,7 @@ class InverseWishart(TorchDistribution):
 
     def sample(self, sample_shape: Any = ()) -> Tensor:
         # Bartlett's decomposition of the inverse.
-        shape, width = self._extended_shape(torch.Size(sample_shape)), self.event_shape[-1]
+        shape, width = self.shape(torch.Size(sample_shape)), self.event_shape[-1]
         dfs = (self.df[..., None] - torch.arange(width)).expand(shape[:-1])
         diagonal = torch.diag_embed(torch.distributions.Chi2(dfs).sample().sqrt())
         bartlett = torch.randn(shape, dtype=self.scale.dtype).tril(-1) + diagonal

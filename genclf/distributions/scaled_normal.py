@@ -34,7 +34,7 @@ class ScaledMultivariateNormal(TorchDistribution):
         return self.root if self.root.ndim == 2 else self.root.squeeze(-3)
 
     def sample(self, sample_shape: Any = ()) -> Tensor:
-        noise = torch.randn(self._extended_shape(torch.Size(sample_shape)), dtype=self.loc.dtype)
+        noise = torch.randn(self.shape(torch.Size(sample_shape)), dtype=self.loc.dtype)
         return self.loc + noise @ self._for_all_classes.mT / self.kappa.sqrt()[:, None]
 
     def log_prob(self, value: Tensor) -> Tensor:

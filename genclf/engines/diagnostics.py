@@ -16,7 +16,7 @@ def r_hat_and_ess(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return np.full(n_quantities, np.inf), np.zeros(n_quantities)
     r_hat, ess, half = np.ones(n_quantities), np.full(n_quantities, np.inf), length // 2
     n_draws = 2 * n_chains * half
-    quantiles = ndtri((np.arange(n_draws) + 5 / 8) / (n_draws + 1 / 4)).astype(np.float32)
+    quantiles = ndtri((np.arange(2 * n_draws) / 2 + 5 / 8) / (n_draws + 1 / 4)).astype(np.float32)
     sizes = np.abs(draws).max(axis=(1, 2))
     moving = np.flatnonzero(np.ptp(draws, axis=(1, 2)) > 1e-12 * sizes)
     for span in spans(len(moving), _CACHE_CELLS // n_draws):
@@ -30,12 +30,14 @@ def r_hat_and_ess(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _normal_scores(flat: np.ndarray, quantiles: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Also the medians. Tied values get the same score."""
+    """Also the medians. Tied values share their mean rank, so `quantiles` go by half ranks."""
     order = flat.argsort(axis=1) + np.arange(0, flat.size, flat.shape[1])[:, None]
     ordered, scores = flat.take(order), np.empty(flat.size, np.float32)
     places = np.arange(flat.shape[1], dtype=np.int32)
     is_new = np.diff(ordered, axis=1, prepend=-np.inf) != 0
-    scores[order] = quantiles[np.maximum.accumulate(places * is_new, axis=1)]
+    first = np.maximum.accumulate(places * is_new, axis=1)
+    from_end = np.maximum.accumulate(places * np.roll(is_new[:, ::-1], 1, axis=1), axis=1)
+    scores[order] = quantiles[first + places[-1] - from_end[:, ::-1]]
     middle = flat.shape[1] // 2
     return scores.reshape(flat.shape), ordered[:, middle - 1 : middle + 1].mean(1, keepdims=True)
 

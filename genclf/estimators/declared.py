@@ -72,9 +72,8 @@ class GenerativeClassifier(BlockClassifier):
         blocks = {
             each[0]: each[1] for each in listed if isinstance(each, list | tuple) and len(each) == 3
         }
-        return {
-            name: value for name, value in blocks.items() if name not in self._get_param_names()
-        }
+        own = super().get_params(deep=False)
+        return {name: value for name, value in blocks.items() if name not in own}
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         params = super().get_params(deep)

@@ -24,6 +24,7 @@ from genclf.interop.model_file.fits import (
 )
 from genclf.interop.model_file.functions import Slots
 from genclf.likelihoods.custom import PyroLikelihood
+from genclf.runtime.internals import transform_output
 
 CLASSIFIERS: dict[str, type[Classifier]] = {
     "GenerativeClassifier": GenerativeClassifier,
@@ -49,7 +50,7 @@ def save(classifier: Classifier, path: FilePath) -> None:
         "classifier": name,
         "fit": _fit_section(classifier, slots),
         "settings": _settings_section(classifier, slots),
-        "output": getattr(classifier, "_sklearn_output_config", {}).get("transform"),
+        "output": transform_output(classifier),
         "table": classifier._schema,
         "classes": classifier.classes_,
     }

@@ -31,6 +31,11 @@ def set_pyro_aside(restore: ExitStack) -> None:
     restore.callback(switch.set_default_validate_args, switch._validate_args)
 
 
+def transform_output(estimator: object) -> str | None:
+    """What `set_output(transform=...)` chose."""
+    return getattr(estimator, "_sklearn_output_config", {}).get("transform")
+
+
 def is_deterministic(site: dict[str, Any]) -> bool:
     return bool(site["infer"].get("_deterministic"))
 
