@@ -1,8 +1,9 @@
-"""Seeded synthetic tables."""
+"""Seeded tables, all synthetic but the wines."""
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from sklearn.datasets import load_wine
 
 
 def gaussian(
@@ -54,3 +55,27 @@ def mixed_frame(n_rows: int) -> tuple[pd.DataFrame, pd.Series]:
 
 def with_gaps(X: np.ndarray, y: np.ndarray, share: float) -> tuple[np.ndarray, np.ndarray]:
     return np.where(np.random.default_rng(1).random(X.shape) < share, np.nan, X), y
+
+
+def few_signals(n_rows: int, width: int) -> tuple[np.ndarray, np.ndarray]:
+    """Two classes that differ in five features."""
+    X, y = np.random.default_rng(0).normal(size=(n_rows, width)), np.arange(n_rows) % 2
+    X[:, :5] += 1.5 * (y[:, None] - 0.5)
+    return X, y
+
+
+def ratings(n_rows: int, width: int) -> tuple[np.ndarray, np.ndarray]:
+    """From 0 to 4, in three classes."""
+    rng, y = np.random.default_rng(0), np.arange(n_rows) % 3
+    hidden = rng.normal(size=(3, width))[y] + rng.logistic(size=(n_rows, width))
+    return np.digitize(hidden, [-1.5, -0.5, 0.5, 1.5]).astype(float), y
+
+
+def wines(nearly_singular: bool = False) -> tuple[np.ndarray, np.ndarray]:
+    """Six standardised columns. In the first class, the last may be nearly a sum of two others."""
+    X, y = load_wine(return_X_y=True)
+    X = ((X - X.mean(axis=0)) / X.std(axis=0))[:, :6]
+    if nearly_singular:
+        noise = 0.003 * np.random.default_rng(0).normal(size=len(X))
+        X[:, 5] = np.where(y == 0, X[:, 0] + X[:, 1] + noise, X[:, 5])
+    return X, y
