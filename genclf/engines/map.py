@@ -126,21 +126,21 @@ def _failures(search: Search, optimum: Optimum) -> np.ndarray:
                 "there, or use inference='auto'."
             )
 
-    for part in np.flatnonzero(~(optimum.distances <= _GOOD_ENOUGH) & ~_is_kink(search, optimum)):
+    is_astray = ~(optimum.distances <= _GOOD_ENOUGH)
+    nearby = energy(whitening.vectors(-1e-2 * slopes / partition.spread(optimum.distances)))
+    is_at_wall = np.isinf(partition.energies(nearby.terms)[0]) & np.isfinite(optimum.distances)
+    # At a mode such as a Laplace distribution's, the slope reverses without passing zero.
+    remaining = partition.dot(whitening.slopes(nearby.gradients), slopes)[0]
+    is_resolved = partition.sum((optimum.scale < 2e-9 * np.abs(vector))[None])[0] == 0
+    is_astray &= ~(is_resolved & (remaining < 0.5 * optimum.distances**2))
+    for part in np.flatnonzero(is_astray & ~(is_at_wall & (partition.sizes == 1))):
         steepness = np.abs(np.nan_to_num(gradient[0] * optimum.scale))
-        site = potential.site_of[(steepness * (partition.of_coordinate == part)).argmax()]
+        site = str(potential.site_of[(steepness * (partition.of_coordinate == part)).argmax()])
         failures[part] = (
-            f"The optimiser did not converge, least of all at site {str(site)!r}. Raise "
-            "MAP(max_steps=...), or use inference='auto': a hierarchical model often has no mode."
+            f"The optimiser stopped where site {site!r} meets a limit past which the density is "
+            "zero, perhaps short of the mode. Use inference='auto'."
+            if is_at_wall[part]
+            else f"The optimiser did not converge, least of all at site {site!r}. Raise "
+            "MAP(max_steps=...), or use inference='auto'."
         )
     return failures
-
-
-def _is_kink(search: Search, optimum: Optimum) -> np.ndarray:
-    """A mode such as a Laplace distribution's, where the slope reverses without passing zero."""
-    energy, partition, whitening = search.energy, search.partition, optimum.whitening
-    slopes = whitening.slopes(energy.gradients(optimum.vector[None]))
-    nearby = whitening.vectors(-1e-2 * slopes / partition.spread(optimum.distances))
-    remaining = partition.dot(whitening.slopes(energy.gradients(nearby)), slopes)[0]
-    is_resolved = partition.sum((optimum.scale < 2e-9 * np.abs(optimum.vector))[None])[0] == 0
-    return is_resolved & (remaining < 0.5 * optimum.distances**2)

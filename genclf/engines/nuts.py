@@ -16,6 +16,14 @@ class _Point(NamedTuple):
     momenta: np.ndarray
 
 
+class _Stretch(NamedTuple):
+    """Of a trajectory, by its momenta."""
+
+    first: np.ndarray
+    last: np.ndarray
+    summed: np.ndarray
+
+
 def transition(
     flow: Flow, start: State, tuning: Tuning, rng: np.random.Generator, max_depth: int
 ) -> Transition:
@@ -29,6 +37,14 @@ def transition(
         inner = summed - (first + last) / 2
         return (partition.dot(first, inner) > 0) & (partition.dot(last, inner) > 0)
 
+    def merges(before: _Stretch, after: _Stretch) -> np.ndarray:
+        """The whole may have gone once round, so each half is also tried with a point more."""
+        return (
+            goes_on(before.first, after.last, before.summed + after.summed)
+            & goes_on(before.first, after.first, before.summed + after.first)
+            & goes_on(before.last, after.last, before.last + after.summed)
+        )
+
     step_size = tuning.step_size / tuning.caution * rng.uniform(0.85, 1.15, shape)
     front = back = chosen = _Point(start, flow.momenta(shape[0], rng))
     first_energy, summed, log_weight = flow.total(*chosen), chosen.momenta, np.zeros(shape)
@@ -39,7 +55,8 @@ def transition(
         forwards = rng.random(shape) < 0.5
         tip = candidate = choose(forwards, front, back)
         new_weight = np.full(shape, -np.inf)
-        openings: dict[int, tuple[np.ndarray, np.ndarray]] = {}
+        old = _Stretch(choose(forwards, back, front).momenta, tip.momenta, summed)
+        subtrees: list[_Stretch] = []  # finished and not yet merged, the longest first
         for leaf in range(2**level):
             sizes = np.where(forwards, step_size, -step_size) * growing
             reached = _Point(*flow.leapfrog(*tip, sizes, 1))
@@ -52,15 +69,12 @@ def transition(
             growing &= ~diverging
             tip, new_weight = choose(growing, reached, tip), np.logaddexp(new_weight, -error)
             candidate = choose(rng.exponential(size=shape) > new_weight + error, tip, candidate)
-            # Each subtree that this leaf opens or closes.
-            sizes_of_subtrees = [2**height for height in range(1, level + 1)]
-            openings |= {
-                size: (tip.momenta, summed) for size in sizes_of_subtrees if leaf % size == 0
-            }
-            summed = summed + tip.momenta
-            for size in sizes_of_subtrees:
-                if (leaf + 1) % size == 0:
-                    growing &= goes_on(openings[size][0], tip.momenta, summed - openings[size][1])
+            latest = _Stretch(tip.momenta, tip.momenta, tip.momenta)
+            while len(subtrees) >= (leaf + 1).bit_count():
+                earlier = subtrees.pop()
+                growing &= merges(earlier, latest)
+                latest = _Stretch(earlier.first, latest.last, earlier.summed + latest.summed)
+            subtrees.append(latest)
             if not growing.any():
                 break
         is_taken = growing & (rng.exponential(size=shape) > log_weight - new_weight)
@@ -69,7 +83,8 @@ def transition(
             np.logaddexp(log_weight, new_weight),
         )
         front, back = choose(forwards, tip, front), choose(~forwards, tip, back)
-        growing &= goes_on(back.momenta, front.momenta, summed)
+        growing &= merges(old, latest)
+        summed = summed + latest.summed
         if not growing.any():
             break
     kinetic = flow.kinetic(chosen.momenta)

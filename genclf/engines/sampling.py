@@ -93,7 +93,8 @@ def _sample(start: Laplace, settings: HMC | NUTS, seed: int) -> Outcome:
         "divergences": divergences,
         **start.diagnostics,
     }
-    problems = _problems(type(settings).__name__, mixing, divergences, stats["diverging"].size)
+    has_walls = not all(tuning.retries for tuning in chains.tunings)
+    problems = _problems(type(settings).__name__, mixing, stats["diverging"], has_walls)
     return Outcome(monitor.points(), n_chains, stats, diagnostics, problems, averaging)
 
 
@@ -141,13 +142,22 @@ def _groups(chains: Chains, vectors: np.ndarray, size: int) -> np.ndarray:
     return np.concatenate(groups)
 
 
-def _problems(sampler: str, mixing: Mixing, divergences: int, n_draws: int) -> tuple[str, ...]:
-    problems = []
-    if divergences:
+def _problems(
+    sampler: str, mixing: Mixing, diverging: np.ndarray, has_walls: bool
+) -> tuple[str, ...]:
+    problems, divergences = [], diverging.sum()
+    count = f"{sampler} had {divergences:,} divergences in {diverging.size:,} draws"
+    if divergences and has_walls:
         problems.append(
-            f"{sampler} had {divergences} divergences in {n_draws:,} draws, so it may have missed "
-            f"a narrow region. Raise {sampler}(target_accept=0.95), or use priors that keep scales "
-            "away from zero and parameters where the density is defined."
+            f"{count}, which smaller steps did not mend. The density seems to end at a limit, such "
+            "as a support that depends on a parameter or a failed Cholesky, and proposals past it "
+            "were rejected. If your model has no such limit, a narrow region was missed. Use "
+            "priors whose support lies where the density is defined."
+        )
+    elif divergences:
+        problems.append(
+            f"{count}, so it may have missed a narrow region. Raise {sampler}(target_accept=0.95), "
+            "or use priors that keep scales away from zero."
         )
     if not mixing.r_hat <= MAX_R_HAT:
         problems.append(f"The chains disagree: R-hat is {mixing.r_hat:.3f} at {mixing.r_hat_at}.")

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from genclf.engines.averaging import Needs
 from genclf.engines.energy import Energy
 from genclf.engines.laplace import laplace
 from genclf.engines.modes import Modes
+from genclf.engines.parts import Partition
 from genclf.engines.settings import SVI
 from genclf.engines.target import Outcome, Target
 from genclf.engines.whitening import Whitening
@@ -17,6 +19,7 @@ from genclf.runtime.progress import progress_bar
 _MAX_FULL_RANK = 100  # coordinates in a part; a larger one keeps the Laplace correlations
 _WINDOW = 50  # steps
 _SLOWDOWNS = 3
+_SAMPLED_FOR_WALLS, _MOST_OUTSIDE = 256, 0.2
 _WILD = 30.0  # times the usual length of a slope
 
 
@@ -41,13 +44,16 @@ def run(target: Target, settings: SVI, seed: int) -> Outcome:
         white = rng.normal(size=(len(vectors), size // 2, 1, vectors.shape[1])) * [[1], [-1]]
         shared = modes.parts.shared
         white[..., shared] = guides[0].white(vectors)[:, None, None, shared]
-        return draw(white.reshape(-1, vectors.shape[1])).reshape(len(vectors), size, -1)
+        return draw(white.reshape(-1, vectors.shape[1]))
 
-    vectors = _defined(
-        energy, lambda n: draw(rng.normal(size=(n, energy.potential.size))), settings.draws
-    )
+    def defined_groups(vectors: np.ndarray, size: int) -> np.ndarray:
+        drawn = _defined(energy, whole, partial(groups, vectors, size))
+        return drawn.reshape(len(vectors), size, -1)
+
+    whole, shape = modes.parts.whole, (settings.draws, energy.potential.size)
+    vectors = _defined(energy, whole, lambda: draw(rng.normal(size=shape)))
     points = energy.potential.points(vectors)
-    averaging = Needs.of(start, points).averaging(vectors, len(vectors), groups, rng)
+    averaging = Needs.of(start, points).averaging(vectors, len(vectors), defined_groups, rng)
     elbo = float(np.logaddexp.reduce(modes.log_weights).sum() + elbos[0][-1])
     diagnostics = {"elbo": elbo, "steps": sum(steps), **start.diagnostics}
     problem = "SVI's ELBO had not levelled off. Raise SVI(max_steps=...), or use inference='auto'."
@@ -55,16 +61,24 @@ def run(target: Target, settings: SVI, seed: int) -> Outcome:
     return Outcome(points, diagnostics=diagnostics, problems=problems, averaging=averaging)
 
 
-def _defined(energy: Energy, draw: Callable[[int], np.ndarray], n_draws: int) -> np.ndarray:
-    """A Gaussian may reach past a wall of the density. Such draws are made again."""
-    vectors = draw(n_draws)
-    if np.isfinite(energy.terms(vectors[:128])).all():
-        return vectors
-    redo = np.arange(n_draws)
+def _defined(energy: Energy, whole: Partition, draw: Callable[[], np.ndarray]) -> np.ndarray:
+    """A Gaussian may reach past a wall of the density. Such draws of a part are made again."""
+    vectors = draw()
+    is_outside = np.isinf(whole.energies(energy.terms(vectors[:_SAMPLED_FOR_WALLS])))
+    if (shares := is_outside.mean(0)).max() > _MOST_OUTSIDE:
+        sites = np.unique(energy.potential.site_of[whole.spread(shares > _MOST_OUTSIDE)]).tolist()
+        raise ValueError(
+            f"The posterior of sites {sites} lies against a limit past which the density is zero, "
+            "as with a support that depends on a parameter. SVI's Gaussian cannot follow that. "
+            "Use inference='auto'."
+        )
+    redo = np.arange(len(vectors) * is_outside.any())
     for _ in range(50):
-        if not len(redo := redo[~np.isfinite(energy.terms(vectors[redo]).sum(axis=1))]):
+        if not len(redo):
             break
-        vectors[redo] = draw(len(redo))
+        is_outside = np.isinf(whole.energies(energy.terms(vectors[redo])))
+        vectors[redo] = np.where(whole.spread(is_outside), draw()[redo], vectors[redo])
+        redo = redo[is_outside.any(1)]
     return vectors
 
 
@@ -87,9 +101,7 @@ def _fit(
         by_part = local.sum(np.square(white)) / 2 - local.energies(state.terms)
         rest = np.square(white).sum(1) / 2 - state.terms.sum(1) - by_part.sum(1)
         volumes = np.append(guide.log_volumes, np.linalg.slogdet(guide.columns[shared])[1])
-        elbos.append(
-            np.ma.masked_invalid(np.column_stack([by_part, rest])).mean(0).filled(np.nan) + volumes
-        )
+        elbos.append(_finite_mean(np.column_stack([by_part, rest])) + volumes)
 
         pulls = guide.slopes(state.gradients) - white
         lengths = np.sqrt(whole.dot(pulls, pulls) / whole.sizes) + 0 * whole.energies(state.terms)
@@ -99,12 +111,18 @@ def _fit(
         if step % _WINDOW == 0:
             # Each time the ELBO gains less than its noise, take smaller steps.
             totals = np.sum(elbos[-_WINDOW:], axis=1)
-            mean, noise = np.nanmean(totals), np.nanstd(totals) / _WINDOW**0.5
+            mean = float(_finite_mean(totals))
+            noise = (_finite_mean(np.square(totals - mean)) / _WINDOW) ** 0.5
             slowdowns, last_mean = slowdowns + (not mean > last_mean + noise + 1e-3), mean
         if slowdowns > _SLOWDOWNS:
             break
     constants = np.append(local.sizes, len(shared)) * np.log(2 * np.pi) / 2
-    return guide, np.nanmean(elbos[-_WINDOW:], axis=0) + constants, step, slowdowns > _SLOWDOWNS
+    return guide, _finite_mean(np.array(elbos[-_WINDOW:])) + constants, step, slowdowns > _SLOWDOWNS
+
+
+def _finite_mean(values: np.ndarray) -> np.ndarray:
+    is_finite = np.isfinite(values)
+    return values.sum(0, where=is_finite) / is_finite.sum(0)
 
 
 def _improved(guide: Whitening, white: np.ndarray, pulls: np.ndarray) -> Whitening:

@@ -74,7 +74,9 @@ class Tuner:
         is_walled = transition.is_walled
         # The error of a step falls with its square, so one below the limit says less about it.
         expected = (1 - self.target_accept) * np.square(transition.step_size / tuning.step_size)
-        misses = expected - (1 - transition.acceptance) - 2 * transition.was_too_coarse
+        misses = (
+            expected - (1 - transition.acceptance) - 2 * tuning.retries * transition.was_too_coarse
+        )
         tuning.step_size = tuning.step_size * np.exp(
             1.5 * gain * (misses * ~is_walled).mean(0).clip(-0.7)
         )

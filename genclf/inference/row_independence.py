@@ -38,13 +38,16 @@ def check_rows_are_independent(model: RowModel, x: Tensor, y: Tensor) -> None:
     """A label of -1 is an unlabeled row."""
     rows = _varied_rows(x, y)
     x, y = x[rows], y[rows].clamp(min=0)
+    twice = x.repeat(2, 1)
     try:
-        probe(model, x.repeat(2, 1), y.repeat(2))
+        probe(model, twice, y.repeat(2))
     except Exception as error:
         raise ValueError(
             f"The model fails on a batch of another length, with {error!r}. It must read every "
             "value that belongs to a row from x, and size its row plate with len(x)."
         ) from error
+    if not twice.allclose(x.repeat(2, 1), rtol=0, atol=0, equal_nan=True):
+        raise ValueError("The model changes x in place. Work on a copy, as with `x = x.clone()`.")
     check_not_random(partial(model, x, y))
     for values in generic_points(partial(model, x, y), _N_POINTS):
         point = {name: values[name] for name in values.keys() - model.layout.row_sites}
@@ -58,6 +61,19 @@ def check_rows_are_independent(model: RowModel, x: Tensor, y: Tensor) -> None:
                 "constants once, outside the function."
             ) from error
         _compare_batches(model, point, x, None)
+        if (gapped := _with_gaps(model, point, x, y)) is not None:
+            _compare_batches(model, point, gapped, y)
+
+
+def _with_gaps(model: RowModel, point: dict[str, Tensor], x: Tensor, y: Tensor) -> Tensor | None:
+    """New rows may lack cells that all training rows had. None if the model cannot take gaps."""
+    rows, columns = torch.meshgrid(*map(torch.arange, x.shape), indexing="ij")
+    gapped = x.where((rows + columns) % 3 > 0, torch.nan)
+    try:
+        _site_terms(model, point, gapped, y)
+    except Exception:
+        return None
+    return gapped
 
 
 def _varied_rows(x: Tensor, y: Tensor) -> Tensor:

@@ -12,7 +12,7 @@ from genclf.data.labels import Labels
 from genclf.data.table import Matrix, Table
 from genclf.distributions.observed import fixed_support, has_moving_support
 from genclf.likelihoods.base import Axes, Block, Declaration, Likelihood
-from genclf.likelihoods.determinism import check_not_random
+from genclf.likelihoods.determinism import check_keeps_no_buffer, check_not_random
 from genclf.likelihoods.families import FAMILIES, family_of
 from genclf.likelihoods.site_axes import guess_axes
 from genclf.likelihoods.tracing import check_parameter_sites, probe
@@ -50,6 +50,7 @@ class PyroLikelihood(Likelihood):
         trace, distribution = probe(program)
         check_parameter_sites(trace.nodes.values())
         check_not_random(program)
+        check_keeps_no_buffer(program)
         probed = PyroLikelihood(self.fn)
         probed.family = family_of(distribution)
         probed.support = None if has_moving_support(distribution) else fixed_support(distribution)

@@ -1,4 +1,4 @@
-"""Refuse a user's function that makes random numbers outside its sample sites."""
+"""Refuse a user's function that does not follow from its sample sites alone."""
 
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -39,7 +39,13 @@ def generic_points(program: Callable[[], Any], n_points: int) -> Iterator[dict[s
 def check_not_random(program: Callable[[], Any]) -> None:
     """With all its sites fixed, a program must give the same distributions on every run."""
     for point in generic_points(program, 1):
+        before = {name: value.clone() for name, value in point.items()}
         first, used_generator = _run(program, point, 0)
+        if changed := [name for name in point if not _are_same([point[name]], [before[name]])]:
+            raise ValueError(
+                f"The function changes the value of site {changed[0]!r} in place, so its prior "
+                "would score another value. Write `a = a + b` and not `a += b`."
+            )
         for seed in range(1, 1 + (_RERUNS if used_generator else 1)):
             again = _run(program, point, seed)[0]
             for part, tensors in first.items():
@@ -50,6 +56,19 @@ def check_not_random(program: Callable[[], Any]) -> None:
                         "constants once, outside the function, turn dropout off with .eval(), and "
                         "give unknown quantities a prior with pyro.sample."
                     )
+
+
+def check_keeps_no_buffer(program: Callable[[], Any]) -> None:
+    """A later run must leave alone what an earlier one returned."""
+    runs = []
+    for point in generic_points(program, 2):
+        tensors = [tensor for part in _run(program, point, 0)[0].values() for tensor in part]
+        runs.append((tensors, [tensor.clone() for tensor in tensors]))
+    if runs and not _are_same(*runs[0]):
+        raise ValueError(
+            "The function writes its parameters into a tensor that was made outside it, so each "
+            "draw would overwrite the last. Make that tensor inside the function."
+        )
 
 
 def _run(
