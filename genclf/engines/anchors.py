@@ -46,6 +46,7 @@ class Anchor:
     slope: Tensor  # of the log likelihood at the reference
     precision: Tensor
     surprise: Tensor | float = 0.0  # added variance, where a heavy tail lets the data decide
+    has_cliff: bool = False  # as in the log basis, where it is 1 wide however long the tail is
 
     def standardised(self, prior: Any) -> Standardised:
         guess = _known(prior)
@@ -54,6 +55,7 @@ class Anchor:
             own = 1 / (guess.variance + self.surprise)
             variance = 1 / (own + self.precision)
             centre = self.reference + variance * (own * offset + self.slope)
+            variance = variance / (1 + variance) if self.has_cliff else variance
             return Standardised(centre, variance.sqrt(), False)
         whitener = invert_root(guess.scale)
         own = whitener.mT @ whitener

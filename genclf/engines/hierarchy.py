@@ -17,6 +17,7 @@ from genclf.engines.search import Search
 
 _ROUNDS = 2
 _STEPS = 80  # in each round
+_LONG_TAIL = 10.0  # the variance of a logarithm
 _SURPRISING = 3.0  # standard errors
 
 
@@ -77,6 +78,7 @@ def _with_anchors(
     references, slopes, precisions = (plain.split(torch.tensor(array)) for array in arrays)
     for name in sorted(sites):
         anchor, prior = Anchor(references[name], slopes[name], precisions[name]), priors[name]
+        anchor = replace(anchor, has_cliff=name in plain.in_logs)
         if not prior.is_normal and not prior.is_joint:
             explained = _SURPRISING**2 / anchor.precision
             surprise = ((anchor.reference - prior.loc).square() - explained).clamp(min=0.0)
@@ -86,10 +88,11 @@ def _with_anchors(
 
 
 def _hierarchy(plain: Potential, vector: np.ndarray) -> tuple[frozenset[str], tuple[Link, ...]]:
-    """Sites whose scale is a parameter, and those tied to them by their locations."""
+    """Sites whose scale is a parameter or whose tail is long, and those tied to their locations."""
     generic = torch.tensor(vector + np.random.default_rng(0).uniform(0, 1e-3, len(vector)))
     priors = _priors(plain, generic.requires_grad_())
     sites = {name for name, prior in priors.items() if prior.scale.requires_grad}
+    sites |= {name for name in plain.in_logs if (priors[name].variance > _LONG_TAIL).any()}
     links = [
         link
         for child, prior in reversed(priors.items())

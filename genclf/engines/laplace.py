@@ -28,7 +28,7 @@ from genclf.runtime.progress import progress_bar
 _NEAR_ENOUGH = 0.05  # posterior standard deviations
 _MAX_STEPS = 600
 _MARGIN = 12.0  # a broad mode may be this much lower than the highest, and still hold mass
-_NEGLIGIBLE = 7.0  # in log weight
+_WEIGHTY, _NEGLIGIBLE = 3.0, 7.0  # in log weight
 _ALIKE = 0.3  # of the usual gap between a draw's fitted density and the mode's
 _MOST_MODES = 6  # in a part
 
@@ -44,6 +44,18 @@ class Laplace:
     def diagnostics(self) -> dict[str, float]:
         n_modes = len(self.modes.whitenings)
         return {"modes": n_modes} if n_modes > 1 else {}
+
+    @property
+    def problems(self) -> tuple[str, ...]:
+        is_crowded = (self.modes.log_weights > -_WEIGHTY).sum(0) >= _MOST_MODES - 1
+        if not is_crowded.any():
+            return ()
+        sites = self.energy.potential.site_of[self.modes.parts.local.spread(is_crowded)]
+        return (
+            f"Sites {np.unique(sites).tolist()} have many modes that predict differently, and only "
+            f"{_MOST_MODES} can be weighed, so the draws may miss some. Use priors that rule the "
+            "others out, such as one that fixes a sign.",
+        )
 
 
 def laplace(

@@ -2,7 +2,6 @@
 
 from typing import Any, NamedTuple
 
-import torch
 from pyro.distributions.torch_distribution import ExpandedDistribution, MaskedDistribution
 from torch import Tensor
 from torch import distributions as dist
@@ -35,7 +34,7 @@ def location_and_scale(prior: Any) -> LocationScale | None:
         return _log_odds(prior.concentration1, prior.concentration0)
     if isinstance(prior, dist.Dirichlet):  # each level breaks its share off what is left
         later = prior.concentration.flip(-1).cumsum(-1).flip(-1)[..., 1:]
-        return _log_odds(prior.concentration[..., :-1], later, torch.arange(later.shape[-1], 0, -1))
+        return _log_odds(prior.concentration[..., :-1], later)
     if isinstance(prior, dist.MixtureSameFamily):
         return _of_mixture(prior)
     if base_support(prior.support) is constraints.real:
@@ -52,9 +51,9 @@ def _log_gamma_variance(shape: Tensor) -> Tensor:
     return (1 + 1 / shape) / shape
 
 
-def _log_odds(yes: Tensor, no: Tensor, factor: Tensor | float = 1.0) -> LocationScale:
+def _log_odds(yes: Tensor, no: Tensor) -> LocationScale:
     variance = _log_gamma_variance(yes) + _log_gamma_variance(no)
-    return LocationScale((factor * yes / no).log(), variance.sqrt())
+    return LocationScale((yes / no).log(), variance.sqrt())
 
 
 def _of_mixture(prior: Any) -> LocationScale | None:

@@ -6,6 +6,7 @@ coordinates, not from the value. It is the density of the logarithms, whose mode
 
 from typing import Any
 
+import pyro.distributions
 import torch
 from torch import Tensor
 from torch import distributions as dist
@@ -13,42 +14,71 @@ from torch.nn.functional import logsigmoid, pad
 
 _LEAST_LOG = -300.0  # smaller values are all alike to the data, and their slopes would overflow
 _BEND = 4.0
+_FAMILIES = {
+    getattr(module, name)
+    for module in (dist, pyro.distributions)
+    for name in ("Gamma", "Beta", "Dirichlet")
+}
 
 
-def value_and_log_density(prior: Any, free: Tensor, stretched: bool) -> tuple[Tensor, Tensor]:
-    """The site's value, and terms of its coordinates' log density, up to a constant.
+def applies_to(site: dict[str, Any]) -> bool:
+    """A subclass may have another density."""
+    is_plain = site["mask"] is None and isinstance(site["scale"], float) and site["scale"] == 1
+    return is_plain and type(base_of(site["fn"])) in _FAMILIES
+
+
+def base_of(prior: Any) -> Any:
+    return base_of(prior.base_dist) if isinstance(prior, dist.Independent) else prior
+
+
+def stretch(coordinates: Tensor) -> tuple[Tensor, Tensor]:
+    """Ever longer strides from 0, and the log Jacobian.
 
     A concentration c gives the logarithm a tail of length 1 / c, which ends in a cliff of width 1.
-    `stretched` coordinates take ever longer strides down it, so that one step size suits both.
+    In these coordinates one step size suits both.
     """
-    log_density = torch.zeros(free.shape)
-    if stretched:
-        log_density = (free / _BEND).cosh().log()
-        free = _BEND * (free / _BEND).sinh()
+    return _BEND * (coordinates / _BEND).sinh(), (coordinates / _BEND).cosh().log()
+
+
+def unstretch(free: Tensor) -> Tensor:
+    return _BEND * torch.asinh(free / _BEND)
+
+
+def value_and_log_density(prior: Any, free: Tensor, is_fixed: bool) -> tuple[Tensor, Tensor]:
+    """The site's value, and terms of the log density of `free`, less the normaliser.
+
+    `is_fixed` says that the concentration is no parameter.
+    """
     if isinstance(prior, dist.Gamma):
         value = free.clamp(min=_LEAST_LOG).exp()
-        return value, log_density + (prior.concentration * free - prior.rate * value)
+        return value, prior.concentration * free - prior.rate * value
     if isinstance(prior, dist.Beta):
         terms = prior.concentration1 * logsigmoid(free) + prior.concentration0 * logsigmoid(-free)
-        return free.clamp(_LEAST_LOG, 36.0).sigmoid(), log_density + terms  # never quite 1
+        return free.clamp(_LEAST_LOG, 36.0).sigmoid(), terms  # never quite 1
     # Each level breaks its share off what the levels before it left.
     logs = pad(logsigmoid(free), (0, 1)) + pad(logsigmoid(-free).cumsum(-1), (1, 0))
-    logs = logs.gather(-1, _rarest_first(prior).argsort())
-    terms = prior.concentration * logs + pad(log_density, (0, 1))
-    return logs.clamp(min=_LEAST_LOG).exp(), terms
+    logs = logs.gather(-1, _rarest_first(prior).argsort()) if is_fixed else logs
+    return logs.clamp(min=_LEAST_LOG).exp(), prior.concentration * logs
 
 
-def coordinates(prior: Any, value: Tensor, stretched: bool) -> Tensor:
+def log_normaliser(prior: Any) -> Tensor:
+    if isinstance(prior, dist.Gamma):
+        return prior.concentration * prior.rate.log() - prior.concentration.lgamma()
+    if isinstance(prior, dist.Beta):
+        yes, no = prior.concentration1, prior.concentration0
+        return (yes + no).lgamma() - yes.lgamma() - no.lgamma()
+    return prior.concentration.sum(-1).lgamma() - prior.concentration.lgamma().sum(-1)
+
+
+def free_of(prior: Any, value: Tensor, is_fixed: bool) -> Tensor:
     """The inverse of the value above."""
     if isinstance(prior, dist.Gamma):
-        free = value.log()
-    elif isinstance(prior, dist.Beta):
-        free = value.logit()
-    else:
-        value = value.gather(-1, _rarest_first(prior))
-        from_here_on = value.flip(-1).cumsum(-1).flip(-1)
-        free = value[..., :-1].log() - from_here_on[..., 1:].log()
-    return _BEND * torch.asinh(free / _BEND) if stretched else free
+        return value.log()
+    if isinstance(prior, dist.Beta):
+        return value.logit()
+    value = value.gather(-1, _rarest_first(prior)) if is_fixed else value
+    from_here_on = value.flip(-1).cumsum(-1).flip(-1)
+    return value[..., :-1].log() - from_here_on[..., 1:].log()
 
 
 def _rarest_first(prior: dist.Dirichlet) -> Tensor:

@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.distributions.transforms import identity_transform
 
 from genclf.engines import log_basis
-from genclf.engines.anchors import Anchor, Link, informed
+from genclf.engines.anchors import Anchor, Link, Standardised, informed
 from genclf.engines.covariance_sites import CovarianceSites, covariance_sites
 from genclf.engines.target import Target
 from genclf.likelihoods.dirichlet import LOG_BASIS
@@ -47,7 +47,7 @@ class FromVector(Fixed):
         super().__init__(point)
         self.potential, self.coordinates, self.anchors = potential, coordinates, anchors
         self.log_jacobians: list[Tensor] = []
-        self.log_densities: Values = {}  # of sites in the log basis, Jacobian and all
+        self.log_densities: dict[str, list[Tensor]] = {}  # of sites in the log basis
         self.paired: Values = {}
         for pair in potential.pairs:
             values, log_jacobian = pair.values(coordinates)
@@ -67,24 +67,39 @@ class FromVector(Fixed):
             site["value"] = self.paired[name]
             return
         value = self.point[name].expand(prior.shape()) if name in self.point else None
-        if site["infer"].get(LOG_BASIS) and self.potential.priors:
-            stretched = self.potential.jacobian
-            if value is not None:
-                self.coordinates[name] = log_basis.coordinates(prior, value, stretched)
-            found = log_basis.value_and_log_density(prior, self.coordinates[name], stretched)
-            site["value"], self.log_densities[name] = found
+        standard = self.anchors[name].standardised(prior) if name in self.anchors else None
+        if standard:
+            self.log_jacobians.append(standard.log_jacobian)
+        is_built_in = bool(site["infer"].get(LOG_BASIS)) and self.potential.priors
+        if is_built_in or name in self.potential.in_logs:
+            site["value"] = self._in_logs(name, log_basis.base_of(prior), value, standard)
             return
         transform = unconstraining(prior.support)
-        standard = self.anchors[name].standardised(prior) if name in self.anchors else None
         if value is not None:
             free = transform.inv(value)
             self.coordinates[name] = standard.coordinates(free) if standard else free
         free = standard.free(self.coordinates[name]) if standard else self.coordinates[name]
         site["value"] = transform(free)
-        if standard:
-            self.log_jacobians.append(standard.log_jacobian)
         if self.potential.jacobian and transform != identity_transform:
             self.log_jacobians.append(transform.log_abs_det_jacobian(free, site["value"]))
+
+    def _in_logs(
+        self, name: str, prior: Any, value: Tensor | None, standard: Standardised | None
+    ) -> Tensor:
+        is_fixed = name not in self.potential.in_logs
+        is_stretched = self.potential.jacobian and (is_fixed or standard is not None)
+        if value is not None:
+            free = log_basis.free_of(prior, value, is_fixed)
+            free = standard.coordinates(free) if standard else free
+            self.coordinates[name] = log_basis.unstretch(free) if is_stretched else free
+        free = self.coordinates[name]
+        if is_stretched:
+            free, log_jacobian = log_basis.stretch(free)
+            self.log_jacobians.append(log_jacobian)
+        free = standard.free(free) if standard else free
+        value, terms = log_basis.value_and_log_density(prior, free, is_fixed)
+        self.log_densities[name] = [terms] if is_fixed else [terms, log_basis.log_normaliser(prior)]
+        return value
 
 
 @dataclass(frozen=True)
@@ -96,6 +111,7 @@ class Potential:
     jacobian: bool  # a mode is sought without it, so that it does not depend on the transforms
     priors: bool = True
     pairs: tuple[CovarianceSites, ...] = ()
+    in_logs: frozenset[str] = frozenset()  # a user's sites that take the log basis
     flat_sites: frozenset[str] = frozenset()  # whose priors are left out in any case
     anchors: dict[str, Anchor] = field(default_factory=dict)
     links: tuple[Link, ...] = ()
@@ -107,11 +123,17 @@ class Potential:
             for name, site in latent_sites(probe(target.sample_parameters)[0]).items()
         }
         plain = cls(target, shapes, jacobian, priors)
-        with plain.at(torch.linspace(0.01, 0.02, plain.size)) as state:
+        generic = torch.linspace(0.01, 0.02, plain.size)
+        with plain.at(generic):
             roots = target.well_observed_roots()
-        sites = {name: state.sites[name] for name in shapes if name in state.sites}
+        with plain.at(generic) as state:
+            target.sample_parameters()
+        sites = {name: state.sites[name] for name in shapes}
         pairs = [pair for root in roots if (pair := covariance_sites(sites, root))]
-        return replace(plain, pairs=tuple(pairs))
+        own = filter(target.may_recentre, sites) if jacobian else ()
+        in_logs = frozenset(name for name in own if log_basis.applies_to(sites[name]))
+        in_logs -= {pair.scale for pair in pairs}
+        return replace(plain, pairs=tuple(pairs), in_logs=in_logs)
 
     @property
     def size(self) -> int:
@@ -148,10 +170,8 @@ class Potential:
         with self.at(vector) as state:
             terms = [*self.target(), *state.log_jacobians]
         for name, site in state.sites.items():
-            if name in state.log_densities:
-                terms.append(state.log_densities[name])
-            elif name not in self.shapes or (self.priors and name not in self.flat_sites):
-                terms.append(site_terms(site)[0])
+            if name not in self.shapes or (self.priors and name not in self.flat_sites):
+                terms += state.log_densities.get(name) or [site_terms(site)[0]]
         return -torch.cat([term.reshape(-1) for term in terms])
 
     def vectors_of(self, points: Points, others: np.ndarray | None = None) -> np.ndarray:

@@ -95,7 +95,9 @@ def _sample(start: Laplace, settings: HMC | NUTS, seed: int) -> Outcome:
     }
     has_walls = not all(tuning.retries for tuning in chains.tunings)
     problems = _problems(type(settings).__name__, mixing, stats["diverging"], has_walls)
-    return Outcome(monitor.points(), n_chains, stats, diagnostics, problems, averaging)
+    return Outcome(
+        monitor.points(), n_chains, stats, diagnostics, problems + start.problems, averaging
+    )
 
 
 def _shortfall(mixing: Mixing, wanted_ess: float) -> float:

@@ -57,7 +57,7 @@ def run(target: Target, settings: SVI, seed: int) -> Outcome:
     elbo = float(np.logaddexp.reduce(modes.log_weights).sum() + elbos[0][-1])
     diagnostics = {"elbo": elbo, "steps": sum(steps), **start.diagnostics}
     problem = "SVI's ELBO had not levelled off. Raise SVI(max_steps=...), or use inference='auto'."
-    problems = () if all(have_levelled) else (problem,)
+    problems = start.problems if all(have_levelled) else (problem, *start.problems)
     return Outcome(points, diagnostics=diagnostics, problems=problems, averaging=averaging)
 
 
