@@ -13,6 +13,7 @@ from torch.distributions import constraints
 from genclf.distributions.inverse_wishart import invert_root, log_det_of_root
 from genclf.distributions.joint_table import JointTable
 from genclf.distributions.own_class import sample_own_class, shared_root
+from genclf.distributions.supports import log_prob_in_support, onto_support, overstates_support
 from genclf.statistics.gaps import Gaps
 
 Distribution = Any
@@ -51,7 +52,7 @@ def log_terms(per_class: Distribution, x: Tensor) -> Tensor:
 
 def log_cells(distribution: Distribution, x: Tensor) -> Tensor:
     """The log density of each cell, and 0 where it is missing."""
-    log_prob, missing = _log_prob_in_support(distribution, x), x.isnan()
+    log_prob, missing = _filled_log_prob(distribution, x), x.isnan()
     return log_prob.masked_fill(missing, 0.0) if missing.any() else log_prob
 
 
@@ -59,20 +60,17 @@ def log_whole_rows(per_class: Distribution, x: Tensor) -> Tensor:
     """The log density of complete rows (rows, classes, features), each under its own class."""
     components = getattr(per_class, "component_distribution", None)
     if not isinstance(components, torch_dist.MultivariateNormal):
-        return _log_prob_in_support(per_class, x)
+        return _filled_log_prob(per_class, x)
     # One product with the inverse factor is several times quicker than torch's solve for each row.
     terms = normal_log_prob(components.loc, components.scale_tril, x.transpose(0, 1)[:, None])
     return (terms + per_class.mixture_distribution.logits).logsumexp(-1)
 
 
-def _log_prob_in_support(distribution: Distribution, x: Tensor) -> Tensor:
+def _filled_log_prob(distribution: Distribution, x: Tensor) -> Tensor:
     """With a harmless value where x is NaN, since a masked NaN still spoils gradients."""
     if x.isnan().any():
         x = torch.where(x.isnan(), _value_in_support(distribution), x)
-    log_prob = distribution.log_prob(x)
-    if has_moving_support(distribution):
-        return log_prob.masked_fill(~distribution.support.check(x), -math.inf)
-    return log_prob
+    return log_prob_in_support(distribution, x)
 
 
 def _value_in_support(distribution: Distribution) -> Tensor:
@@ -80,20 +78,9 @@ def _value_in_support(distribution: Distribution) -> Tensor:
     if support.is_discrete:
         return torch.as_tensor(getattr(support, "lower_bound", 0), dtype=torch.float64)
     zero = torch.zeros(distribution.event_shape, dtype=torch.float64)
+    if overstates_support(distribution):
+        return onto_support(distribution)(zero)
     return torch_dist.transform_to(support)(zero)
-
-
-def fixed_support(distribution: Distribution) -> Any:
-    """A row's total is taken as given, so it does not bound the counts."""
-    is_counts = isinstance(distribution.support, constraints.multinomial)
-    return constraints.nonnegative if is_counts else distribution.support
-
-
-def has_moving_support(distribution: Distribution) -> bool:
-    bounds = (
-        getattr(fixed_support(distribution), side, None) for side in ("lower_bound", "upper_bound")
-    )
-    return any(isinstance(bound, Tensor) for bound in bounds)
 
 
 @singledispatch
@@ -106,7 +93,7 @@ def _log_joint(per_class: Distribution, x: Tensor) -> Tensor:
             f"A missing cell cannot be marginalised out of {type(per_class).__name__}. Use "
             "independent features or a MultivariateNormal, or drop the incomplete rows."
         )
-    return _log_prob_in_support(per_class, x[:, None]).masked_fill(empty[:, None], 0.0)
+    return _filled_log_prob(per_class, x[:, None]).masked_fill(empty[:, None], 0.0)
 
 
 @_log_joint.register

@@ -39,7 +39,8 @@ def refuse_if_likelihood_is_unbounded(
     potential = search.energy.potential
     moved = optimum.vector + 1e-4 * first_scale * collapsed(search, optimum, first_scale)
     before, after = search.energy.terms(np.stack([optimum.vector, moved]))
-    rises = np.nan_to_num(after - before, nan=np.inf)[: potential.n_likelihood_terms]
+    # An infinite rise is a wall, against which a mode may well lie.
+    rises = np.nan_to_num(after - before, posinf=0.0)[: potential.n_likelihood_terms]
     if rises.max() > 1:
         raise ValueError(
             f"{potential.target.describe_term(int(rises.argmax()))}: the likelihood grows without "

@@ -16,7 +16,9 @@ from torch.distributions import ExpTransform, PowerTransform, Transform, constra
 from torch.distributions.transforms import identity_transform
 
 from genclf.distributions.inverse_wishart import cholesky, invert_root
-from genclf.likelihoods.tracing import base_support
+from genclf.distributions.supports import (
+    base_support,
+)
 
 
 @dataclass(frozen=True)

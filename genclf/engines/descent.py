@@ -44,7 +44,7 @@ def descend(
     squares = dot(slopes, slopes)
     is_defined = np.isfinite(values + squares)
     gain = np.ones_like(values)  # the inverse curvature that the latest step saw
-    length = np.where(is_defined, np.minimum(1.0, 3 * (partition.sizes / squares) ** 0.5), 0.0)
+    length = np.where(is_defined, (3 * (partition.sizes / squares) ** 0.5).clip(1e-3, 1.0), 0.0)
     history: deque[tuple[np.ndarray, np.ndarray, np.ndarray]] = deque(maxlen=_MEMORY)
     n_steps = 0
     while n_steps < max_steps:

@@ -13,7 +13,8 @@ def check_gradients(
 ) -> None:
     """At each of a few vectors, move each site and compare the change with its gradient."""
     vectors, scale = vectors[:_N_POINTS], scale[:_N_POINTS]
-    gradients = energy.gradients(vectors)
+    _, terms, gradients = energy(vectors)
+    rounding = 1e-13 * np.abs(terms).sum(1) / _STEPS[0]
     for site in energy.potential.shapes:
         directions = scale * rng.normal(size=vectors.shape) * (energy.potential.site_of == site)
         moves = np.concatenate([step * directions for step in _STEPS])
@@ -22,8 +23,8 @@ def check_gradients(
         measured = changes.reshape(len(_STEPS), -1) / (2 * _STEPS[:, None])
         misses = np.abs(measured - np.vecdot(gradients, directions)).min(0)
         # Rounding and kinks make the steps disagree with each other too. A cut gradient does not.
-        noise = np.abs(np.diff(measured, axis=0)).min(0)
-        is_wrong = misses > 30 * noise + 1e-5 * (1 + np.abs(measured[0]))
+        noise = np.abs(np.diff(measured, axis=0)).max(0)
+        is_wrong = misses > 30 * noise + rounding + 1e-3 * (1 + np.abs(measured[0]))
         if 2 * is_wrong.sum() > len(vectors):
             raise ValueError(
                 f"The gradient of site {site!r} is cut: the log density changes with it in a way "

@@ -9,13 +9,13 @@ from torch import Tensor
 from genclf.engines import curvature
 from genclf.engines.anchors import Anchor, Link
 from genclf.engines.energy import Energy
-from genclf.engines.landscape import Survey, explore
+from genclf.engines.landscape import Survey, checked_near, explore
 from genclf.engines.location_scale import LocationScale, location_and_scale
 from genclf.engines.parts import Parts
 from genclf.engines.potential import Potential
 from genclf.engines.search import Search
 
-_ROUNDS = 2
+_MOST_ROUNDS = 6
 _STEPS = 80  # in each round
 _LONG_TAIL = 10.0  # the variance of a logarithm
 _SURPRISING = 3.0  # standard errors
@@ -29,12 +29,15 @@ def anchored(
     if not sites:
         return plain, vectors
     rng, vector = survey.rng, vectors[0]
+    as_written = Energy(plain, vector, width)
+    checked_near(as_written, vector, survey)
     of_data = Energy(replace(plain, flat_sites=sites), vector, width)
     parts = Parts.of(of_data, vector + 1e-3 * rng.normal(size=(2, len(vector))), rng)
     # The first round is wholly non-centred, which has a mode whatever the data.
     slopes = precisions = np.zeros_like(vector)
     search = None
-    for _ in range(_ROUNDS):
+    is_watched = np.isin(plain.site_of, list(sites - plain.in_logs))
+    for index in range(_MOST_ROUNDS):
         potential = _with_anchors(plain, sites, links, vector, slopes, precisions)
         start = potential.vectors_of(plain.points(vector[None]))
         if search is None:
@@ -47,8 +50,14 @@ def anchored(
         found = search.partition.gather(ends.vectors, ends.best())
         vector = plain.vectors_of(potential.points(found[None]))[0]
         scale = curvature.scales(of_data, vector[None], rng)[0]
+        before = precisions
         precisions = curvature.diagonal(of_data, parts, vector, scale).clip(min=0.0)
         slopes = -np.nan_to_num(of_data.gradients(vector[None])[0]) * (precisions > 0)
+        # From far away, as in raw units, it takes more rounds to reach the data.
+        is_known = is_watched & (np.minimum(precisions, before) * scale**2 > 1e-6)
+        if index and (np.abs(np.log(precisions / before)[is_known]) < 1).all():
+            break
+    checked_near(as_written, vector, survey)
     potential = _with_anchors(plain, sites, links, vector, slopes, precisions)
     return potential, potential.vectors_of(plain.points(np.vstack([vector, vectors])))
 

@@ -43,17 +43,32 @@ def explore(
         n_starts = -(-(len(given) + 3) // width) * width if energy.is_recorded else len(given) + 3
         more, prior_spread = dispersed(potential, given[0], n_starts - len(given), rng)
         starts = np.concatenate([given, more])
-    probes, scale = _defined_near(energy, given[0], rng)
-    check_gradients(energy, probes, scale, rng)
-    if survey.needs_slopes:
-        check_has_no_steps(energy, probes, scale, rng)
+    probes = checked_near(energy, given[0], survey)
     parts = Parts.of(energy, probes, rng) if survey.splits else Parts.single(energy)
     search = Search(energy, parts, rng, survey.max_steps, survey.advance)
     # A symmetric start may have no gradient at all.
     ends = search.settle(
         starts if survey.is_wide else np.vstack([given, probes[0]]), probes[0], survey.margin
     )
-    return search, search.widened(ends, prior_spread, survey.margin) if survey.is_wide else ends
+    ends = search.widened(ends, prior_spread, survey.margin) if survey.is_wide else ends
+    best = search.partition.gather(ends.vectors, ends.best())
+    is_sound = not ends.is_collapsing.all(0).any() and np.isfinite(ends.values.min(0)).all()
+    if survey.is_wide and is_sound and not potential.anchors:
+        checked_near(energy, best, survey)  # far from the data, rounding may have hidden a cut
+    return search, ends
+
+
+def checked_near(energy: Energy, vector: np.ndarray, survey: Survey) -> np.ndarray:
+    """Vectors near this one, at which the gradient has been checked.
+
+    Anchors would add rounding errors of their own, so a potential is checked before it has any.
+    """
+    probes, scale = _defined_near(energy, vector, survey.rng)
+    if not energy.potential.anchors:
+        check_gradients(energy, probes, scale, survey.rng)
+        if survey.needs_slopes:
+            check_has_no_steps(energy, probes, scale, survey.rng)
+    return probes
 
 
 def _defined_near(

@@ -7,7 +7,10 @@ from torch import Tensor
 from torch import distributions as dist
 from torch.distributions import constraints
 
-from genclf.likelihoods.tracing import base_support
+from genclf.distributions.supports import (
+    base_support,
+    overstates_support,
+)
 
 _SAME_AS_BASE = (dist.Independent, dist.LogNormal, MaskedDistribution, ExpandedDistribution)
 
@@ -25,7 +28,7 @@ class LocationScale(NamedTuple):
 
 def location_and_scale(prior: Any) -> LocationScale | None:
     """None for a prior whose width in those coordinates is fixed, or is not known."""
-    if isinstance(prior, _SAME_AS_BASE):
+    if isinstance(prior, _SAME_AS_BASE) or overstates_support(prior):
         return location_and_scale(prior.base_dist)
     if isinstance(prior, dist.Gamma):
         shape = prior.concentration

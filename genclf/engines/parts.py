@@ -17,6 +17,8 @@ from genclf.runtime.threads import spans
 _MOST_SHARED = 64  # coordinates
 _WORTH_SHARING = 4  # how many times smaller the largest part must become
 _SMALL_PART, _LARGE_PART = 16, 100  # coordinates
+_REACHES = (0.01, 3.0, *[1.0, 10.0, 3.0, 0.3, 30.0] * 3)  # the first two are always tried
+_WILD_VECTORS = 48
 _MOST_DEPENDENCIES = 2**23
 
 
@@ -136,10 +138,13 @@ class Parts:
 def _dependencies(
     energy: Energy, vectors: np.ndarray, rng: np.random.Generator
 ) -> sparse.csr_array | None:
-    """(coordinates, terms). None if nearly everything depends on everything."""
+    """(coordinates, terms). None if nearly everything depends on everything, or some is unclear."""
     size, pairs, n_pairs = vectors.shape[1], [], 0
-    # A long move as well as a short one, for programs that are flat in places.
-    for reach in (0.01, 3.0):
+    # A term may be flat in places, as a uniform prior is. Moving everything shows which can change.
+    spreads = np.geomspace(0.1, 5, _WILD_VECTORS if energy.is_recorded else 8)[:, None]
+    wild = energy.terms(vectors[0] + spreads * rng.normal(size=(len(spreads), size)))
+    is_unexplained = ((wild != energy.terms(vectors[:1])) & ~np.isnan(wild)).any(axis=0)
+    for index, reach in enumerate(_REACHES):
         bases = vectors[rng.integers(len(vectors), size=energy.width)]
         before = energy.terms(bases)
         for span in spans(size, energy.width):
@@ -150,10 +155,13 @@ def _dependencies(
             changed = (after != before) & ~np.isnan(after).all(axis=1, keepdims=True)
             lane, term = np.nonzero(changed[lanes])
             pairs.append(np.stack([span.start + lane, term]))
+            is_unexplained[term] = False
             if (n_pairs := n_pairs + len(term)) > _MOST_DEPENDENCIES:
                 return None
-    indices = tuple(np.concatenate(pairs, axis=1))
-    return sparse.csr_array((np.ones(n_pairs, bool), indices), (size, energy.n_terms))
+        if index and not is_unexplained.any():
+            indices = tuple(np.concatenate(pairs, axis=1))
+            return sparse.csr_array((np.ones(n_pairs, bool), indices), (size, energy.n_terms))
+    return None
 
 
 def _partition(depends: sparse.csr_array, shared: np.ndarray) -> Partition:

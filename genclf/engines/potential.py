@@ -12,6 +12,9 @@ import torch
 from torch import Tensor
 from torch.distributions.transforms import identity_transform
 
+from genclf.distributions.supports import (
+    onto_support,
+)
 from genclf.engines import log_basis
 from genclf.engines.anchors import Anchor, Link, Standardised, informed
 from genclf.engines.covariance_sites import CovarianceSites, covariance_sites
@@ -27,7 +30,6 @@ from genclf.likelihoods.tracing import (
     n_points,
     probe,
     site_terms,
-    unconstraining,
 )
 from genclf.runtime.threads import spans
 
@@ -74,7 +76,7 @@ class FromVector(Fixed):
         if is_built_in or name in self.potential.in_logs:
             site["value"] = self._in_logs(name, log_basis.base_of(prior), value, standard)
             return
-        transform = unconstraining(prior.support)
+        transform = onto_support(prior)
         if value is not None:
             free = transform.inv(value)
             self.coordinates[name] = standard.coordinates(free) if standard else free
@@ -119,7 +121,7 @@ class Potential:
     @classmethod
     def of(cls, target: Target, jacobian: bool, priors: bool = True) -> "Potential":
         shapes = {
-            name: torch.Size(unconstraining(site["fn"].support).inverse_shape(site["value"].shape))
+            name: torch.Size(onto_support(site["fn"]).inverse_shape(site["value"].shape))
             for name, site in latent_sites(probe(target.sample_parameters)[0]).items()
         }
         plain = cls(target, shapes, jacobian, priors)

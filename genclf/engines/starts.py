@@ -9,13 +9,11 @@ import numpy as np
 import torch
 from pyro.poutine.messenger import Messenger
 
-from genclf.engines.potential import UNDEFINED, Potential
-from genclf.likelihoods.tracing import (
-    Points,
+from genclf.distributions.supports import (
     base_support,
-    is_latent,
-    site_log_prob,
 )
+from genclf.engines.potential import UNDEFINED, Potential
+from genclf.likelihoods.tracing import Points, is_latent, site_log_prob
 
 _PRIOR_DRAWS = 15
 

@@ -11,6 +11,7 @@ from torch.distributions import MixtureSameFamily
 
 from genclf.distributions.observed import log_cells, log_terms, log_whole_rows
 from genclf.distributions.own_class import sample_own_class
+from genclf.distributions.supports import where_valid
 from genclf.engines.target import MIXTURE_ESS, Target
 from genclf.likelihoods.base import Block
 from genclf.likelihoods.collapse import log_likelihood
@@ -64,7 +65,8 @@ class BlockTarget(Target):
     def __call__(self) -> list[Tensor]:
         distributions = self.sample_parameters()
         terms = [
-            of(per_class) for of, per_class in zip(self.likelihoods, distributions, strict=True)
+            where_valid(per_class, of(per_class))
+            for of, per_class in zip(self.likelihoods, distributions, strict=True)
         ]
         if self.unlabeled:
             joint = distributions[0].logits

@@ -10,7 +10,10 @@ from pyro.poutine.util import site_is_subsample
 from torch import Tensor
 
 from genclf.data.columns import Levels
-from genclf.distributions.observed import fixed_support, has_moving_support
+from genclf.distributions.supports import (
+    fixed_support,
+    has_moving_support,
+)
 from genclf.likelihoods.base import Axes
 from genclf.likelihoods.site_axes import guess_axes
 from genclf.likelihoods.tracing import check_parameter_sites, is_latent, probe, site_log_prob

@@ -123,7 +123,8 @@ def check_possible(log_joint: np.ndarray, table: Table) -> np.ndarray:
         if impossible.any():
             raise ValueError(
                 f"Row {table.row_numbers[int(impossible.argmax())]} is impossible under every "
-                "class: each gives probability zero to one of its values. An 'mle' fit does that "
-                "to whatever it has not seen; use inference='auto' or inference='map'."
+                "class: each gives probability zero to one of its values. Use a likelihood whose "
+                "support covers it. An 'mle' fit does that to whatever it has not seen; use "
+                "inference='auto' or inference='map'."
             )
     return log_joint

@@ -92,7 +92,7 @@ class RowFit(Fit):
 
     def _checked(self, table: Table, unseen: Unseen) -> Tensor:
         x = self.encode(table, unseen)
-        check_new_rows(self.model.function, x, self.model.layout, table.row_numbers)
+        check_new_rows(self.model, x, self.model.layout, table.row_numbers)
         return x
 
     def draws(self, n_draws: int, seed: int | None = None) -> Points:

@@ -1,7 +1,7 @@
 """A whole hand-written model, with its labels and other discrete sites enumerated by Pyro."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,7 @@ from genclf.likelihoods.tracing import (
     site_log_prob,
     site_terms,
 )
+from genclf.runtime.frozen import Frozen
 from genclf.runtime.internals import Enumerate, enumeration_axis, is_deterministic
 from genclf.runtime.pyro_state import float64, isolated
 
@@ -29,10 +30,14 @@ from genclf.runtime.pyro_state import float64, isolated
 class RowModel:
     function: Callable[..., Any]
     layout: Layout
+    frozen: Frozen = field(init=False, compare=False, repr=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "frozen", Frozen(self.function))
 
     def __call__(self, x: Tensor, y: Tensor | None = None) -> Any:
         with float64():
-            return self.function(x, y)
+            return self.frozen.copy(x, y)
 
     def _row_sites(self, x: Tensor, y: Tensor | None) -> dict[str, Any]:
         """Only the parameter sites are shown to outer handlers."""

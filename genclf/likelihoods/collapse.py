@@ -95,7 +95,7 @@ def _(statistics: Sums) -> LogLikelihood:
             log_odds = family.logits
             terms = total * log_odds - count * torch.nn.functional.softplus(log_odds, threshold=40)
         elif isinstance(family, dist.Multinomial):
-            terms = total * family.logits
+            terms = (total * family.logits).sum(-1)
         elif isinstance(family, dist.Poisson):
             terms = total * family.rate.log() - count * family.rate
         elif isinstance(family, dist.Exponential):

@@ -10,7 +10,10 @@ from torch.distributions import constraints
 from genclf.data.cells import refuse
 from genclf.data.labels import Labels
 from genclf.data.table import Matrix, Table
-from genclf.distributions.observed import fixed_support, has_moving_support
+from genclf.distributions.supports import (
+    fixed_support,
+    has_moving_support,
+)
 from genclf.likelihoods.base import Axes, Block, Declaration, Likelihood
 from genclf.likelihoods.determinism import check_keeps_no_buffer, check_not_random
 from genclf.likelihoods.families import FAMILIES, family_of
@@ -65,7 +68,7 @@ class PyroLikelihood(Likelihood):
             return like.numbers(table, columns)
         values = super().numbers(table, columns)
         support = constraints.positive if self.family == "Gamma" else self.support
-        while isinstance(support, constraints.independent):
+        while hasattr(support, "base_constraint"):
             support = support.base_constraint
 
         def outside(cells: np.ndarray) -> np.ndarray:

@@ -7,7 +7,10 @@ import torch
 from torch import Tensor
 from torch.distributions import Distribution, Transform
 
-from genclf.likelihoods.tracing import Fixed, is_latent, unconstraining
+from genclf.distributions.supports import (
+    onto_support,
+)
+from genclf.likelihoods.tracing import Fixed, is_latent
 from genclf.runtime.internals import Intercept
 from genclf.runtime.pyro_state import isolated
 
@@ -19,7 +22,7 @@ class _Generic(Fixed):
 
     def _pyro_sample(self, site: dict[str, Any]) -> None:
         if is_latent(site) and site["value"] is None and not site["fn"].support.is_discrete:
-            transform = unconstraining(site["fn"].support)
+            transform = onto_support(site["fn"])
             site["value"] = transform(torch.randn(transform.inverse_shape(site["fn"].shape())) / 2)
 
 

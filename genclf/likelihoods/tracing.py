@@ -10,10 +10,10 @@ from pyro.distributions import MaskedDistribution
 from pyro.poutine.messenger import Messenger
 from pyro.poutine.util import site_is_subsample
 from torch import Tensor
-from torch.distributions import Independent, biject_to, constraints
+from torch.distributions import Independent
 from torch.overrides import TorchFunctionMode
 
-from genclf.distributions.inverse_wishart import covariance_matrices
+from genclf.distributions.supports import log_prob_in_support, onto_support, where_valid
 from genclf.runtime.internals import mask_of, tree_leaves, tree_map
 from genclf.runtime.pyro_state import isolated
 
@@ -31,7 +31,7 @@ def latent_sites(trace: Any) -> dict[str, Any]:
 
 def site_log_prob(site: dict[str, Any]) -> Tensor:
     """Scaled and masked, but not summed. Pyro's own sum cannot be vectorised by vmap."""
-    return _weighted(site, site["fn"].log_prob(site["value"]), 0)
+    return _weighted(site, _log_prob(site["fn"], site["value"]), 0)
 
 
 def site_terms(site: dict[str, Any]) -> tuple[Tensor, int]:
@@ -43,10 +43,21 @@ def site_terms(site: dict[str, Any]) -> tuple[Tensor, int]:
         else:
             masks.append((mask_of(prior), n_axes))
         prior = prior.base_dist
-    log_prob = prior.log_prob(site["value"])
+    log_prob = _log_prob(prior, site["value"])
     for mask, n_outer_axes in masks:
         log_prob = log_prob.where(_before_axes(mask, n_axes - n_outer_axes), 0.0)
     return _weighted(site, log_prob, n_axes), n_axes
+
+
+def _log_prob(distribution: Any, value: Tensor) -> Tensor:
+    if isinstance(distribution, MaskedDistribution):
+        return _log_prob(distribution.base_dist, value).where(
+            torch.as_tensor(mask_of(distribution)), 0.0
+        )
+    if isinstance(distribution, Independent) and distribution.reinterpreted_batch_ndims:
+        axes = tuple(range(-distribution.reinterpreted_batch_ndims, 0))
+        return _log_prob(distribution.base_dist, value).sum(axes)
+    return where_valid(distribution, log_prob_in_support(distribution, value))
 
 
 def _weighted(site: dict[str, Any], log_prob: Tensor, n_axes: int) -> Tensor:
@@ -179,28 +190,8 @@ class _Plausible(Messenger):
 
     def _pyro_sample(self, site: dict[str, Any]) -> None:
         if is_latent(site) and site["value"] is None and not site["fn"].support.is_discrete:
-            transform = unconstraining(site["fn"].support)
+            transform = onto_support(site["fn"])
             site["value"] = transform(torch.zeros(transform.inverse_shape(site["fn"].shape())))
-
-
-def base_support(support: Any) -> Any:
-    """The support of one entry, or of one vector or matrix where its entries are tied."""
-    if isinstance(support, constraints.independent):
-        return base_support(support.base_constraint)
-    if not hasattr(support, "base_constraint"):
-        return support
-    of_components = base_support(support.base_constraint)  # a mixture's
-    if not isinstance(of_components, constraints.interval):
-        return of_components
-    bounds = map(torch.as_tensor, (of_components.lower_bound, of_components.upper_bound))
-    lower, upper = (torch.atleast_1d(bound) for bound in bounds)
-    return constraints.interval(lower.amin(-1), upper.amax(-1))
-
-
-def unconstraining(support: Any) -> Any:
-    """The bijection from real numbers onto a support."""
-    base = base_support(support)
-    return biject_to(covariance_matrices if base is constraints.positive_definite else base)
 
 
 def probe(program: Callable[..., Any], *args: Any) -> tuple[Any, Any]:

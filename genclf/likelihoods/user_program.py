@@ -1,7 +1,7 @@
 """A user's function as a program, with the shape of its distribution checked."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import pyro.distributions as dist
@@ -13,6 +13,7 @@ from genclf.likelihoods.families import FAMILIES, family_of
 from genclf.likelihoods.program import Program, as_classes
 from genclf.likelihoods.torch_density import TorchDensity
 from genclf.likelihoods.tracing import Points, at_points, n_points, probe
+from genclf.runtime.frozen import Frozen
 from genclf.runtime.pyro_state import float64, isolated
 
 _MOST_MATRIX_ENTRIES = 2**24
@@ -23,10 +24,14 @@ class UserProgram(Program):
     fn: Callable[[int, int], Any]
     n_classes: int
     n_features: int
+    frozen: Frozen = field(init=False, compare=False, repr=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "frozen", Frozen(self.fn))
 
     def __call__(self) -> Any:
         with float64():
-            return self._in_standard_shape(self.fn(self.n_classes, self.n_features))
+            return self._in_standard_shape(self.frozen.copy(self.n_classes, self.n_features))
 
     def _in_standard_shape(self, returned: Any) -> Any:
         if not isinstance(returned, torch.distributions.Distribution):

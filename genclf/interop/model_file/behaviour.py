@@ -14,6 +14,9 @@ import torch
 from torch.distributions import constraints
 
 from genclf.distributions.observed import log_cells
+from genclf.distributions.supports import (
+    onto_support,
+)
 from genclf.inference.fit import thinned
 from genclf.inference.hand_written import RowFit
 from genclf.inference.probe_rows import rows_near_means
@@ -27,7 +30,6 @@ from genclf.likelihoods.tracing import (
     probe,
     site_log_prob,
     take,
-    unconstraining,
 )
 from genclf.likelihoods.user_program import UserProgram
 from genclf.runtime.pyro_state import isolated
@@ -138,7 +140,7 @@ def _made_up_points(program: UserProgram) -> Points:
     sites = latent_sites(probe(program)[0])
     with isolated():
         for name, site in sites.items():
-            transform = unconstraining(site["fn"].support)
+            transform = onto_support(site["fn"])
             shape = transform.inverse_shape(site["value"].shape)
             values = [transform(torch.rand(shape) - 0.5) for _ in range(_N_POINTS)]
             points[name] = torch.stack(values).numpy()

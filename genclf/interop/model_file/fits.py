@@ -33,10 +33,12 @@ def declaration_section(declaration: Declaration, fit: BlockFit | None, n_classe
     section = {"name": declaration.name, "likelihood": likelihood, "columns": declaration.columns}
     if isinstance(likelihood, PyroLikelihood):
         section["returns"] = _returned(likelihood)
-        solved = {each.block.name: each.points for each in fit.estimates} if fit else {}
-        program = UserProgram(likelihood.fn, n_classes, len(declaration.columns))
+        program, points = UserProgram(likelihood.fn, n_classes, len(declaration.columns)), None
+        for estimate in fit.estimates if fit else ():
+            if estimate.block.name == declaration.name:
+                program, points = estimate.block.program, estimate.points
         with declaration.named_in_errors():
-            section["behaviour"] = behaviour.of_likelihood(program, solved.get(declaration.name))
+            section["behaviour"] = behaviour.of_likelihood(program, points)
     return section
 
 
