@@ -7,8 +7,8 @@ import torch
 import genclf as gc
 
 
-def fit(likelihood, X, y, inference="auto"):
-    return gc.NaiveBayes(gc.PyroLikelihood(likelihood), inference=inference, random_state=0).fit(
+def fit(likelihood, X, y, inference="auto", seed=0):
+    return gc.NaiveBayes(gc.PyroLikelihood(likelihood), inference=inference, random_state=seed).fit(
         X, y
     )
 

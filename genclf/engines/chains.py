@@ -11,6 +11,7 @@ from genclf.engines.whitening import Whitening
 
 QUARTER_ORBIT = 1.5  # it leaves both a Gaussian coordinate and its square uncorrelated
 _STRETCH = 1.5
+_LONGEST_LEAP, _LONGEST_LOG_LEAP = 40.0, 8.0  # in white coordinates, and in a logarithm
 
 
 class Entangled(Exception):
@@ -89,39 +90,55 @@ class Chains:
             stays = self.modes.nearest(transition.state.vectors) == self.which
             self.state = local.choose(stays, transition.state, self.state)
             self.jump(self.rng.integers(self.modes.counts, size=self.which.shape))
-        for index in range(self.n_leaps):
-            self.leap(is_redrawn=index % 2 == 0)
+        if self.n_leaps:
+            self.leap()
         return transition
 
-    def leap(self, is_redrawn: bool) -> None:
-        """Change one white coordinate of each part, to cross between a spike and a long tail."""
-        local, n_chains = self.parts.local, len(self.which)
-        old = self.modes.each(Whitening.white, self.state.vectors, self.which)
-        new, log_ratios, chains = old.copy(), np.zeros_like(old), np.arange(n_chains)[:, None]
-        for index in local.by_size:
-            places = self.rng.integers(index.shape[1], size=(n_chains, len(index)))
-            at = chains, index[np.arange(len(index)), places]
+    def leap(self) -> None:
+        """Change one white coordinate at a time, to cross between a spike and a long tail."""
+        local, each = self.parts.local, partial(self.modes.each, which=self.which)
+        vectors, energies = self.state.vectors, local.energies(self.state.terms)
+        white = each(Whitening.white, vectors)
+        for index in range(self.n_leaps):
+            changes, log_ratios = self._leaps(white, is_redrawn=index % 2 == 0)
+            moves = each(Whitening.local_moves, changes)
+            # Very far out, large numbers cancel inside a density and leave pits that are not real.
+            is_too_far = np.abs(moves) * self.energy.potential.is_logarithmic > _LONGEST_LOG_LEAP
+            log_ratios[is_too_far | (np.abs(changes) > _LONGEST_LEAP)] = -np.inf
+            proposed = vectors + moves
+            new_energies = local.energies(self.energy.terms(proposed))
+            rise = new_energies - energies - local.sum(log_ratios)
+            taken = self.rng.exponential(size=rise.shape) > rise
+            taken &= self.modes.nearest(proposed) == self.which
+            energies, taken = np.where(taken, new_energies, energies), local.spread(taken)
+            vectors, white = np.where(taken, proposed, vectors), white + taken * changes
+        new = self.energy(vectors)
+        self.state = local.choose(np.isfinite(local.sum(new.gradients)), new, self.state)
+
+    def _leaps(self, white: np.ndarray, is_redrawn: bool) -> tuple[np.ndarray, np.ndarray]:
+        """A change of one coordinate in each part, and its Hastings term."""
+        changes, log_ratios = np.zeros((2, *white.shape))
+        for index in self.parts.local.by_size:
+            places = self.rng.integers(index.shape[1], size=(len(white), len(index)))
+            at = np.arange(len(white))[:, None], index[np.arange(len(index)), places]
+            old = white[at]
             if is_redrawn:
-                new[at] = self.rng.standard_cauchy(places.shape)
-                log_ratios[at] = np.log1p(new[at] ** 2) - np.log1p(old[at] ** 2)
+                new = self.rng.standard_cauchy(places.shape)
+                log_ratios[at] = np.log1p(new**2) - np.log1p(old**2)
             else:
                 log_ratios[at] = self.rng.normal(0.0, _STRETCH, places.shape)
-                new[at] *= np.exp(log_ratios[at])
-        self._propose(new, self.which, local.sum(log_ratios))
+                new = old * np.exp(log_ratios[at])
+            changes[at] = new - old
+        return changes, log_ratios
 
     def jump(self, which: np.ndarray, sign: float = 1.0) -> None:
         """Propose the same white place in these modes, or its mirror image."""
-        modes = self.modes
-        white = modes.each(Whitening.white, self.state.vectors, self.which)
-        log_ratios = modes.log_volumes(which) - modes.log_volumes(self.which)
-        self._propose(np.where(self.is_shared, white, sign * white), which, log_ratios)
-
-    def _propose(self, white: np.ndarray, which: np.ndarray, log_ratios: np.ndarray) -> None:
-        """`log_ratios` are the Hastings terms, of the way back over the way there."""
         modes, local, old = self.modes, self.parts.local, self.state
-        vectors = modes.each(Whitening.vectors, white, which)
+        white = modes.each(Whitening.white, old.vectors, self.which)
+        vectors = modes.each(Whitening.vectors, np.where(self.is_shared, 1, sign) * white, which)
         new: State = self.energy(np.where(self.is_shared, old.vectors, vectors))
         rise = local.energies(new.terms) - local.energies(old.terms) + 0 * local.sum(new.gradients)
-        taken = self.rng.exponential(size=rise.shape) > rise - log_ratios
+        rise += modes.log_volumes(self.which) - modes.log_volumes(which)
+        taken = self.rng.exponential(size=rise.shape) > rise
         taken &= modes.nearest(new.vectors) == which
         self.state, self.which = local.choose(taken, new, old), np.where(taken, which, self.which)

@@ -11,6 +11,7 @@ from genclf.engines.parts import Partition
 
 _MEMORY = 10
 _SHORTEST = 1e-9  # as a share of the step that was proposed
+_LONGEST_LEAP = 4.0
 _ROUNDING = 1e-14
 
 Linear = Callable[[np.ndarray], np.ndarray]
@@ -60,8 +61,14 @@ def descend(
         for earlier_step, change, weight in history:
             step += spread(shares.pop() - weight * dot(change, step)) * earlier_step
         step = np.where(spread(moving), step * spread(length), 0.0)
+        move = moves(step)
+        # A logarithm that leaps may land where large numbers cancel, and never come back.
+        if (leaps := np.abs(move) * energy.potential.is_logarithmic).max() > _LONGEST_LEAP:
+            excess = partition.sum((leaps / _LONGEST_LEAP).clip(max=1e30) ** 8) ** (1 / 8)
+            share = spread(1 / np.fmax(excess, 1.0))
+            step, move = step * share, move * share
 
-        trial = energy(vectors + moves(step))
+        trial = energy(vectors + move)
         new_values, new_slopes = partition.energies(trial.terms), slopes_of(trial.gradients)
         new_squares, rise = dot(new_slopes, new_slopes), new_values - values
         is_lower = rise < 1e-4 * np.minimum(dot(slopes, step), 0.0)

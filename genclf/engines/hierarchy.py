@@ -37,6 +37,7 @@ def anchored(
     slopes = precisions = np.zeros_like(vector)
     search = None
     is_watched = np.isin(plain.site_of, list(sites - plain.in_logs))
+    is_child, sets_widths = np.isin(plain.site_of, list(sites)), _sets_widths(plain, vector)
     for index in range(_MOST_ROUNDS):
         potential = _with_anchors(plain, sites, links, vector, slopes, precisions)
         start = potential.vectors_of(plain.points(vector[None]))
@@ -46,7 +47,9 @@ def anchored(
         else:
             energy = Energy(potential, start[0], width)
             search = Search(energy, search.parts, rng, _STEPS, survey.advance)
-            ends = search.settle(start, start[0], 0.0)
+            # A scale may have sunk to where its children round to their centre, and stuck there.
+            afresh = np.where(is_child, 0.0, np.where(sets_widths, vectors[0], start))
+            ends = search.settle(afresh, start[0], 0.0)
         found = search.partition.gather(ends.vectors, ends.best())
         vector = plain.vectors_of(potential.points(found[None]))[0]
         scale = curvature.scales(of_data, vector[None], rng)[0]
@@ -69,6 +72,14 @@ def prior_widths(plain: Potential, vector: np.ndarray) -> np.ndarray:
         if prior.scale.requires_grad:
             plain.split(widths)[name].copy_(prior.variance.detach().sqrt())
     return widths.numpy()
+
+
+def _sets_widths(plain: Potential, vector: np.ndarray) -> np.ndarray:
+    """For each coordinate, whether the width of some prior follows it."""
+    given = torch.tensor(vector, requires_grad=True)
+    widths = [each.variance.sum() for each in _priors(plain, given).values()]
+    total = torch.stack([0 * given.sum(), *widths]).sum()
+    return (torch.autograd.grad(total, given)[0] != 0).numpy()
 
 
 def _priors(plain: Potential, vector: Tensor) -> dict[str, LocationScale]:

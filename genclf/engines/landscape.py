@@ -43,7 +43,8 @@ def explore(
         n_starts = -(-(len(given) + 3) // width) * width if energy.is_recorded else len(given) + 3
         more, prior_spread = dispersed(potential, given[0], n_starts - len(given), rng)
         starts = np.concatenate([given, more])
-    probes = checked_near(energy, given[0], survey)
+    if not len(probes := checked_near(energy, given[0], survey)):
+        raise ValueError(undefined(potential, given[0]))
     parts = Parts.of(energy, probes, rng) if survey.splits else Parts.single(energy)
     search = Search(energy, parts, rng, survey.max_steps, survey.advance)
     # A symmetric start may have no gradient at all.
@@ -59,12 +60,12 @@ def explore(
 
 
 def checked_near(energy: Energy, vector: np.ndarray, survey: Survey) -> np.ndarray:
-    """Vectors near this one, at which the gradient has been checked.
+    """Vectors near this one, at which the gradient has been checked. Walls may leave none.
 
     Anchors would add rounding errors of their own, so a potential is checked before it has any.
     """
     probes, scale = _defined_near(energy, vector, survey.rng)
-    if not energy.potential.anchors:
+    if len(probes) and not energy.potential.anchors:
         check_gradients(energy, probes, scale, survey.rng)
         if survey.needs_slopes:
             check_has_no_steps(energy, probes, scale, survey.rng)
@@ -82,4 +83,4 @@ def _defined_near(
         vectors = vectors[np.isfinite(state.terms.sum(1) + state.gradients.sum(1))]
         if len(vectors):
             return vectors, curvature.scales(energy, vectors, rng, scale.repeat(len(vectors), 0))
-    raise ValueError(undefined(energy.potential, vector))
+    return vectors, scale

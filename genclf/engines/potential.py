@@ -147,6 +147,13 @@ class Potential:
         return np.repeat(list(self.shapes), [shape.numel() for shape in self.shapes.values()])
 
     @cached_property
+    def is_logarithmic(self) -> np.ndarray:
+        """For each coordinate, whether its site has a bounded support."""
+        sites = latent_sites(probe(self.target.sample_parameters)[0])
+        bounded = [name for name in sites if onto_support(sites[name]["fn"]) != identity_transform]
+        return np.isin(self.site_of, list(set(bounded) - {pair.correlation for pair in self.pairs}))
+
+    @cached_property
     def n_likelihood_terms(self) -> int:
         """They come first."""
         return sum(terms.numel() for terms in probe(self.target)[1])

@@ -16,6 +16,7 @@ from genclf.engines.potential import UNDEFINED, Potential
 from genclf.likelihoods.tracing import Points, is_latent, site_log_prob
 
 _PRIOR_DRAWS = 15
+_MOST_SWAPS = 300
 
 
 class _PriorMedians(Messenger):
@@ -69,10 +70,30 @@ def plausible(potential: Potential, known: Points, rng: np.random.Generator) -> 
                 )
                 guesses = np.concatenate([potential.vectors_of(point, each) for each in noise])
                 values = _values(potential, guesses)
-        if not np.isfinite(values).any():
-            raise ValueError(undefined(potential, potential.vectors_of(point)[0]))
-        vectors.append(guesses[values.argmin()])
+        is_found = np.isfinite(values).any()
+        vectors.append(guesses[values.argmin()] if is_found else _mended(potential, point, rng))
     return np.stack(vectors)
+
+
+def _mended(potential: Potential, point: Points, rng: np.random.Generator) -> np.ndarray:
+    """Swap in values from the priors, while that breaks no more of the model's constraints."""
+
+    def n_undefined(vector: np.ndarray) -> float:
+        try:
+            return float((~potential(torch.tensor(vector)).isfinite()).sum())
+        except UNDEFINED:
+            return math.inf
+
+    first = vector = potential.vectors_of(point)[0]
+    others, count = dispersed(potential, first, 2 * _PRIOR_DRAWS, rng)[0], n_undefined(first)
+    for _ in range(_MOST_SWAPS):
+        is_swapped = rng.random(len(first)) < rng.uniform() ** 2 + 1 / len(first)
+        swapped = np.where(is_swapped, rng.choice(others), vector)
+        if (new_count := n_undefined(swapped)) <= count:
+            vector, count = swapped, new_count
+        if not count:
+            return vector
+    raise ValueError(undefined(potential, first))
 
 
 def dispersed(
@@ -130,5 +151,5 @@ def undefined(potential: Potential, vector: np.ndarray) -> str:
     return (
         f"The log density or its gradient is not finite in {f'site {bad[0]!r}' if bad else where} "
         "at any starting point. Check that the data lie in the distribution's support, and that "
-        "NaN cells are filled before they are masked."
+        "NaN cells are filled before they are masked. Or give a valid start as init=."
     )

@@ -14,6 +14,7 @@ _LAST_WINDOW = 25
 _SETTLED = 0.35  # the log factor by which a window may still change a scale
 _RETRIED_SHARE, _MOST_CAUTION = 0.1, 2.0
 _SLOW, _LARGEST_TO_LEAP = 0.5, 6  # an autocorrelation, and the size of a part
+_SCOUTS, _FAR = 3, 10.0  # leaps in each step of warm-up, and a white coordinate
 _LONGEST = 3.0  # times the length that the draws' spread calls for
 
 
@@ -27,6 +28,7 @@ class _Window(NamedTuple):
 class Tuner:
     def __init__(self, chains: Chains, target_accept: float, is_identified: np.ndarray) -> None:
         self.chains, self.target_accept, self.is_identified = chains, target_accept, is_identified
+        self.n_leaps_needed = 0
 
     @property
     def is_hopeless(self) -> bool:
@@ -35,6 +37,7 @@ class Tuner:
 
     def warm_up(self, n_steps: int | None, advance: Callable[[], None]) -> None:
         chains, windows, last = self.chains, _WINDOWS, _LAST_WINDOW
+        chains.n_leaps = _SCOUTS * bool((chains.parts.local.sizes <= _LARGEST_TO_LEAP).any())
         if n_steps is not None:
             windows = tuple(n_steps * share // 100 for share in (15, 25, 40))
             last = n_steps - sum(windows)
@@ -43,6 +46,7 @@ class Tuner:
                 last += length
                 continue
             drawn = self._window(length, advance)
+            self._note_far_draws(drawn.white)
             vectors, *rest = (np.concatenate(each[length // 3 * (index == 0) :]) for each in drawn)
             chains.modes, change = refined(chains.modes, *rest)
             chains.place(chains.state.vectors)
@@ -52,6 +56,14 @@ class Tuner:
                 break
         if last:
             self._window(last, advance)
+        chains.n_leaps = self.n_leaps_needed
+
+    def _note_far_draws(self, white: np.ndarray) -> None:
+        """A broad shoulder, such as a slab beside a spike, has no mode. Only a leap finds it."""
+        local = self.chains.parts.local
+        is_far = (np.abs(white) > _FAR).any(axis=0).sum(axis=0) * self.is_identified
+        sizes = local.sizes[(local.max(is_far) > 1) & (local.sizes <= _LARGEST_TO_LEAP)]
+        self.n_leaps_needed = max(self.n_leaps_needed, 2 * int(sizes.max(initial=0)))
 
     def _window(self, length: int, advance: Callable[[], None]) -> _Window:
         chains, drawn = self.chains, []

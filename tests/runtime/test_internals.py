@@ -15,12 +15,6 @@ LIBRARIES = ("torch", "pyro", "sklearn")
 DOCUMENTED = re.compile(r"_(replace|asdict|fields|make|pyro_sample|pyro_post_sample)")
 COMPILERS = {"jit", "jit_compile"}
 OF_DASK = {"_name", "_meta", "_meta_nonempty"}
-NOT_YET_MOVED = {
-    "distributions/inverse_wishart.py": {"_extended_shape"},
-    "distributions/scaled_normal.py": {"_extended_shape"},
-    "estimators/declared.py": {"_get_param_names"},
-    "estimators/saving.py": {"_sklearn_output_config"},
-}
 
 
 def is_private(name):
@@ -82,7 +76,7 @@ def test_private_names_stay_in_one_file():
     assert borrowed_names(internals, own)
     for path, tree in trees.items():
         name = path.relative_to(PACKAGE).as_posix()
-        allowed = OF_DASK if name.startswith("interop/dask") else NOT_YET_MOVED.get(name, set())
+        allowed = OF_DASK if name.startswith("interop/dask") else set()
         assert not borrowed_names(tree, own) - allowed, name
 
 
