@@ -205,7 +205,7 @@ def compare(name: str, n_draws: int, n_seeds: int) -> pd.DataFrame:
 
 
 def main(quick: bool = False) -> None:
-    names, n_draws, n_seeds = (["whole model"], 200, 1) if quick else (list(CASES), 5000, 4)
+    names, n_draws, n_seeds = (["whole model"], 200, 1) if quick else (list(CASES), 3000, 3)
     table = in_parallel(compare, [(name, n_draws, n_seeds) for name in names])
     title = f"The average of {n_seeds} default fits, against {n_draws:,} draws of Pyro's NUTS"
     show(title, table.set_index(["model", "inference", "statistic"]), 2)

@@ -18,7 +18,7 @@ _WANTED_ERROR = 0.01  # in a probability
 _TRIAL_DRAWS = 128
 _MOST_JOINT_DRAWS = 4000
 _N_GROUPS = 64
-_FEWEST_DRAWS, _MOST_DRAWS, _MOST_CELLS = 2048, 8192, 2**23
+_FEWEST_DRAWS, _MOST_DRAWS, _MOST_CELLS = 2048, 8192, 2**22
 
 # From a vector for each group, draws (groups, size, coordinates) that keep its shared sites.
 DrawGroups = Callable[[np.ndarray, int], np.ndarray]

@@ -131,7 +131,7 @@ def _report(chains: Chains, transitions: list[Transition]) -> dict[str, np.ndarr
 def _groups(chains: Chains, vectors: np.ndarray, size: int) -> np.ndarray:
     """Every other draw tries to mirror the one before, which cancels most of their noise."""
     n_chains, kernel, groups = len(chains.state.vectors), _kernel(HMC()), []
-    chains.n_leaps = min(chains.n_leaps, 2)  # each group starts in the posterior, so a few will do
+    chains.n_leaps = min(chains.n_leaps, 1)  # each group starts in the posterior, so one will do
     for first in range(0, len(vectors), n_chains):
         chains.place(vectors[first : first + n_chains])
         drawn = []

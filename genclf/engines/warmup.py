@@ -63,7 +63,7 @@ class Tuner:
         local = self.chains.parts.local
         is_far = (np.abs(white) > _FAR).any(axis=0).sum(axis=0) * self.is_identified
         sizes = local.sizes[(local.max(is_far) > 1) & (local.sizes <= _LARGEST_TO_LEAP)]
-        self.n_leaps_needed = max(self.n_leaps_needed, 2 * int(sizes.max(initial=0)))
+        self.n_leaps_needed = max(self.n_leaps_needed, int(sizes.max(initial=0)))
 
     def _window(self, length: int, advance: Callable[[], None]) -> _Window:
         chains, drawn = self.chains, []
@@ -127,7 +127,7 @@ class Tuner:
         if (is_slow := (memories[0] > _SLOW) & (sizes <= _LARGEST_TO_LEAP)).any():
             size = int(sizes[is_slow].max())
             self.chains.n_leaps = max(
-                self.chains.n_leaps, min(self.chains.n_leaps + 2 * size, 4 * size)
+                self.chains.n_leaps, min(self.chains.n_leaps + size, 4 * size)
             )
         rounds = zip(self.chains.tunings, zip(*transitions, strict=True), strict=True)
         for (tuning, own), memory, reach in zip(rounds, memories, self._reach(white), strict=True):
