@@ -12,7 +12,7 @@ from genclf.engines.metric import refined
 _WINDOWS: tuple[int, ...] = (15, 25, 40, 70, 130)
 _LAST_WINDOW = 25
 _SETTLED = 0.35  # the log factor by which a window may still change a scale
-_RETRIED_SHARE, _MOST_CAUTION = 0.1, 2.0
+_RETRIED_SHARE, _MOST_CAUTION, _MOST_CAUTION_IN_TREES = 0.1, 2.0, 3.0
 _SLOW, _LARGEST_TO_LEAP = 0.5, 6  # an autocorrelation, and the size of a part
 _SCOUTS, _FAR = 3, 10.0  # leaps in each step of warm-up, and a white coordinate
 _LONGEST = 3.0  # times the length that the draws' spread calls for
@@ -95,10 +95,12 @@ class Tuner:
         if transition.tree_depth is None:
             tuning.length = tuning.length * np.exp(-(is_walled.mean(0) - 0.4).clip(0))
             change = 0.08 * (transition.was_too_coarse.any() - _RETRIED_SHARE)
+            most = _MOST_CAUTION
         else:  # a tree has no second attempt, so one part's trouble is a warning to all
             change = 0.3 * (transition.was_too_coarse.any() * tuning.retries - _RETRIED_SHARE / 5)
+            most = _MOST_CAUTION_IN_TREES
         tuning.step_size = np.minimum(tuning.step_size, tuning.length)
-        tuning.caution = float(np.clip(tuning.caution * np.exp(change), 1.0, _MOST_CAUTION))
+        tuning.caution = float(np.clip(tuning.caution * np.exp(change), 1.0, most))
 
     def white(self, vectors: np.ndarray) -> np.ndarray:
         modes, flat = self.chains.modes, vectors.reshape(-1, vectors.shape[-1])
