@@ -181,10 +181,11 @@ def test_compare_ranks_classifiers_as_the_log_loss_does():
     table = compared(scores)
     assert list(table.index) == sorted(results, key=lambda name: results[name].log_loss)
     best = results[table.index[0]].log_score
+    ddof = int(tuple(map(int, az.__version__.split(".")[:2])) >= (1, 4))  # ArviZ's own convention
     for name, result in results.items():
         row, gap = table.loc[name], best - result.log_score
         assert row["elpd_loo" if OLD else "elpd"] == pytest.approx(-90 * result.log_loss)
-        assert row["dse"] == pytest.approx(np.sqrt(90) * gap.std())
+        assert row["dse"] == pytest.approx(np.sqrt(90) * gap.std(ddof=ddof))
         training = models[name].predict_log_proba(X)[np.arange(90), y]
         assert row["p_loo" if OLD else "p"] == pytest.approx((training - result.log_score).sum())
         assert isinstance(scores[name], az.ELPDData)
